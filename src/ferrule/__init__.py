@@ -1,0 +1,1 @@
+"""Ferrule: an LLM API that you host yourself."""

@@ -1,0 +1,1 @@
+"""The neutral request, events and errors that every other package speaks."""

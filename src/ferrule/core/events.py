@@ -1,0 +1,44 @@
+"""The one stream of events that every backend yields and every dialect encodes."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+FinishReason = Literal["stop", "tool_calls", "length"]
+
+
+class Usage(Struct, frozen=True, array_like=True):
+    """`input` includes `cached`, and `output` includes `reasoning`."""
+
+    input: int = 0
+    cached: int = 0
+    output: int = 0
+    reasoning: int = 0
+
+
+class _Event(Struct, tag=True, array_like=True):
+    pass
+
+
+class Started(_Event):
+    """The request is accepted: what fails from here on is no longer a refusal."""
+
+
+class Progress(_Event):
+    """All the work done so far. It precedes the output that it counts."""
+
+    usage: Usage
+
+
+class Text(_Event):
+    text: str
+
+
+class Finish(_Event):
+    reason: FinishReason
+    usage: Usage
+    stop_sequence: str | None = None
+
+
+Output = Text
+Event = Started | Progress | Output | Finish

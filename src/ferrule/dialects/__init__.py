@@ -1,0 +1,1 @@
+"""The wire formats. A dialect only translates, and none imports another."""

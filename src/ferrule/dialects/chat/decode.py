@@ -1,0 +1,43 @@
+"""From a Chat Completions body to the neutral request."""
+
+from ferrule.core.errors import invalid
+from ferrule.core.request import JsonFormat, Message, Request, Sampling
+from ferrule.dialects.chat.types import (
+    ChatMessage,
+    ChatRequest,
+    ContentPart,
+    JsonSchema,
+    ResponseFormat,
+)
+from ferrule.dialects.wire import json_format, parse
+
+
+def decode(body: bytes) -> Request:
+    sent = parse(body, ChatRequest)
+    stop = [sent.stop] if isinstance(sent.stop, str) else sent.stop or []
+    return Request(
+        model=sent.model,
+        messages=[_message(message) for message in sent.messages],
+        max_tokens=sent.max_completion_tokens or sent.max_tokens,
+        sampling=Sampling(*(getattr(sent, name) for name in Sampling.__struct_fields__)),
+        stop=[text for text in stop if text],
+        format=_format(sent.response_format) if sent.response_format else None,
+        stream=bool(sent.stream),
+    )
+
+
+def _message(sent: ChatMessage) -> Message:
+    content = sent.content or ""
+    text = content if isinstance(content, str) else "\n".join(map(_text, content))
+    return Message("system" if sent.role == "developer" else sent.role, text)
+
+
+def _text(part: ContentPart) -> str:
+    if part.type not in ("text", "refusal"):
+        raise invalid(f"Content of type {part.type} is not supported", "messages")
+    return part.text or part.refusal or ""
+
+
+def _format(sent: ResponseFormat) -> JsonFormat | None:
+    given = sent.json_schema or JsonSchema()
+    return json_format(sent.type, given.schema, given.strict, given.name, "response_format")

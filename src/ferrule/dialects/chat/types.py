@@ -1,0 +1,47 @@
+"""The request as it is sent. Fields that have no effect are left out, and so ignored."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Raw, Struct
+
+from ferrule.dialects.wire import ABSENT, Stops, Temperature, TokenLimit, TopK, TopP
+
+Penalty = Annotated[float, Meta(ge=-2, le=2)]
+
+
+class ContentPart(Struct):
+    type: str
+    text: str | None = None
+    refusal: str | None = None
+
+
+class ChatMessage(Struct):
+    role: Literal["system", "developer", "user", "assistant", "tool"]
+    content: str | list[ContentPart] | None = None
+
+
+class JsonSchema(Struct):
+    name: str | None = None
+    schema: Raw = ABSENT
+    strict: bool | None = None
+
+
+class ResponseFormat(Struct):
+    type: str
+    json_schema: JsonSchema | None = None
+
+
+class ChatRequest(Struct):
+    messages: list[ChatMessage]
+    model: str | None = None
+    max_tokens: TokenLimit | None = None
+    max_completion_tokens: TokenLimit | None = None
+    temperature: Temperature | None = None
+    top_p: TopP | None = None
+    top_k: TopK | None = None
+    seed: Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)] | None = None
+    presence_penalty: Penalty | None = None
+    frequency_penalty: Penalty | None = None
+    stop: Annotated[str, Meta(max_length=1024)] | Stops | None = None
+    response_format: ResponseFormat | None = None
+    stream: bool | None = None

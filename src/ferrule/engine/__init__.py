@@ -1,0 +1,1 @@
+"""The embedded backend. Workers build prompts; one engine process runs them."""

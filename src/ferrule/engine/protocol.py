@@ -1,0 +1,109 @@
+"""What passes between the server's processes and the engine's."""
+
+import asyncio
+from typing import Any, Generic, TypeVar, cast
+
+import msgspec
+from msgspec import Struct
+
+from ferrule.core.backend import Shape
+from ferrule.core.events import Event
+from ferrule.core.request import Sampling
+
+T = TypeVar("T")
+
+
+class ModelSpec(Struct, frozen=True):
+    """One loaded model. Catalogue entries with equal specs share it."""
+
+    path: str
+    context: int
+    kv_tokens: int
+    slots: int
+    threads: int
+    gpu_layers: int
+    memory: int
+
+
+class EngineSettings(Struct):
+    socket: str
+    preload: ModelSpec | None
+    memory: int
+    queue: int
+    queue_seconds: float
+
+
+class Task(Struct, kw_only=True):
+    """One generation, in tokens."""
+
+    account: int
+    prompt: list[int]
+    limit: int
+    sampling: Sampling
+    stop: list[str] = []
+    answer: Shape | None = None
+
+
+class Submit(Struct, tag=True):
+    id: int
+    model: ModelSpec
+    task: Task
+
+
+class Cancel(Struct, tag=True):
+    id: int
+
+
+class Inspect(Struct, tag=True):
+    id: int
+    model: ModelSpec
+
+
+class Events(Struct, tag=True):
+    id: int
+    events: list[Event]
+
+
+class Failure(Struct, tag=True):
+    id: int
+    status: int
+    message: str
+    headers: dict[str, str]
+
+
+class Report(Struct, tag=True):
+    id: int
+    state: str
+    running: int = 0
+    waiting: int = 0
+
+
+Command = Submit | Cancel | Inspect
+Reply = Events | Failure | Report
+
+
+class Channel(asyncio.Protocol, Generic[T]):
+    """MessagePack frames, each after its length."""
+
+    def __init__(self, incoming: Any) -> None:
+        self._decoder = msgspec.msgpack.Decoder(incoming)
+        self._buffer = bytearray()
+
+    def received(self, message: T) -> None:
+        raise NotImplementedError
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self.transport = cast(asyncio.Transport, transport)
+
+    def data_received(self, data: bytes) -> None:
+        buffer = self._buffer
+        buffer += data
+        while len(buffer) >= (end := 4 + int.from_bytes(buffer[:4])):
+            message = self._decoder.decode(buffer[4:end])
+            del buffer[:end]
+            self.received(message)
+
+    def send(self, message: Command | Reply) -> None:
+        if not self.transport.is_closing():
+            frame = msgspec.msgpack.encode(message)
+            self.transport.write(len(frame).to_bytes(4) + frame)

@@ -1,0 +1,1 @@
+"""Sharing one model between many sequences."""

@@ -1,0 +1,63 @@
+"""From what a caller asked to what a model is given, with the checks in their stated order."""
+
+from msgspec.structs import replace
+
+from ferrule.config import ModelConfig
+from ferrule.core.backend import Job, Shape
+from ferrule.core.errors import invalid
+from ferrule.core.request import Message, Request, Sampling
+from ferrule.pipeline.catalogue import Catalogue, Model
+from ferrule.pipeline.schemas import Schemas
+from ferrule.store.keys import Caller
+
+_ANY_OBJECT = b'{"type":"object"}'
+
+
+async def admit(
+    request: Request, caller: Caller, catalogue: Catalogue, schemas: Schemas
+) -> tuple[Model, Job]:
+    answer = None
+    if request.format:
+        answer = await schemas.shape(request.format.schema or _ANY_OBJECT, "response_format")
+    model = catalogue.resolve(request.model, caller)
+    request.model = request.model or model.id
+    _check_support(request, model.config)
+    given = replace(
+        request,
+        messages=_messages(request, model.config, answer),
+        sampling=_sampling(request, model.config),
+    )
+    if request.format and model.config.instructions is not None:
+        given.format = replace(request.format, strict=True)
+    return model, Job(given, caller.account, answer)
+
+
+def _check_support(request: Request, config: ModelConfig) -> None:
+    if request.format:
+        refusal = f"{request.model} does not accept response_format"
+        if config.response_format == "none":
+            raise invalid(refusal, "response_format")
+        if config.response_format == "json_object" and request.format.schema:
+            raise invalid(f"{refusal} json_schema; use json_object", "response_format")
+    said = any(m.role == "user" and m.text.strip() for m in request.messages)
+    if config.instructions is not None and not said:
+        raise invalid("No user message provided", "messages")
+    if not request.messages:
+        raise invalid("There must be at least one message", "messages")
+
+
+def _messages(request: Request, config: ModelConfig, answer: Shape | None) -> list[Message]:
+    """One system message opens the prompt. What varies most comes last in it, for the cache."""
+    messages = request.messages
+    opening = next((i for i, m in enumerate(messages) if m.role != "system"), len(messages))
+    notes = answer and answer.notes and f"Answer in JSON.\n{answer.notes}"
+    texts = [t for t in (config.instructions, *(m.text for m in messages[:opening]), notes) if t]
+    return [Message("system", "\n\n".join(texts)), *messages[opening:]] if texts else messages
+
+
+def _sampling(request: Request, config: ModelConfig) -> Sampling:
+    sampling = request.sampling.over(config.sampling)
+    if request.format:
+        sampling.temperature = request.sampling.temperature or 0.0
+        sampling.presence_penalty = sampling.frequency_penalty = None
+    return sampling

@@ -1,0 +1,48 @@
+"""Compiling and validating, in helper processes and within the limits."""
+
+from cachetools import LRUCache
+
+from ferrule.config import Limits
+from ferrule.core.backend import Shape, Violation
+from ferrule.core.errors import invalid, too_large
+from ferrule.core.isolation import HelperDied, Helpers
+from ferrule.schema import SchemaError, tasks
+
+_CACHE_BYTES = 16 * 2**20
+
+
+def _weight(shape: Shape) -> int:
+    return min(_CACHE_BYTES, 512 + len(shape.source) + len(shape.steering) + len(shape.notes))
+
+
+class Schemas:
+    def __init__(self, helpers: Helpers, limits: Limits) -> None:
+        self._helpers = helpers
+        self._limits = limits
+        self._shapes: LRUCache[bytes, Shape] = LRUCache(_CACHE_BYTES, _weight)
+
+    async def shape(self, source: bytes, param: str) -> Shape:
+        if shape := self._shapes.get(source):
+            return shape
+        most, seconds = self._limits.schema_bytes, self._limits.schema_seconds
+        if len(source) > most:
+            raise too_large(f"A schema is larger than {most} bytes", "schema_bytes")
+        try:
+            shape = await self._helpers.run(seconds, tasks.shape, source)
+        except SchemaError as error:
+            raise invalid(f"Invalid schema for {param} {error}", param) from None
+        except TimeoutError:
+            raise too_large(
+                f"A schema takes over {seconds:g} s to compile", "schema_seconds"
+            ) from None
+        except HelperDied:
+            raise invalid(f"The schema for {param} is too complex to compile", param) from None
+        self._shapes[source] = shape
+        return shape
+
+    async def violation(self, shape: Shape, text: str) -> Violation | None:
+        seconds = self._limits.schema_seconds
+        try:
+            return await self._helpers.run(seconds, tasks.violation, shape.source, text)
+        except (TimeoutError, HelperDied):
+            return Violation(text, f"it could not be validated within {seconds:g} s")

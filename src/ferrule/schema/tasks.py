@@ -1,0 +1,17 @@
+"""What the helper processes run."""
+
+from functools import lru_cache
+
+from ferrule.core.backend import Shape, Violation
+from ferrule.schema.compiler import CompiledSchema
+from ferrule.schema.validator import Validator
+
+_validator = lru_cache(32)(Validator)
+
+
+def shape(source: bytes) -> Shape:
+    return CompiledSchema(source).shape
+
+
+def violation(source: bytes, text: str) -> Violation | None:
+    return _validator(source).violation(text)

@@ -1,0 +1,1 @@
+"""HTTP: routes, keys, streams and the processes that serve them."""

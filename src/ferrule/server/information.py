@@ -1,0 +1,71 @@
+"""The routes that tell a caller about the models, the balance and the server."""
+
+from typing import Any
+
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from ferrule.core.errors import overloaded
+from ferrule.pipeline.catalogue import Model
+from ferrule.server.http import authenticate, json_reply, services
+from ferrule.store import views
+
+
+async def models(http: Request) -> Response:
+    caller = await authenticate(http)
+    entries = [_entry(model) for model in services(http).pipeline.catalogue.open_to(caller)]
+    ends = [entries[place]["id"] if entries else None for place in (0, -1)]
+    page = {"has_more": False, "first_id": ends[0], "last_id": ends[1]}
+    return json_reply({"object": "list", "data": entries, **page})
+
+
+async def model(http: Request) -> Response:
+    caller = await authenticate(http)
+    return json_reply(
+        _entry(services(http).pipeline.catalogue.resolve(http.path_params["id"], caller))
+    )
+
+
+def _entry(model: Model) -> dict[str, Any]:
+    config, context = model.config, model.backend.context
+    return {
+        "id": model.id,
+        "object": "model",
+        "created": 0,
+        "owned_by": "ferrule",
+        "type": "model",
+        "display_name": model.id,
+        "created_at": "1970-01-01T00:00:00Z",
+        "context_length": context,
+        "max_input_tokens": context,
+        "max_tokens": context,
+        "price": config.price,
+        "capabilities": {
+            "response_format": config.response_format != "none",
+            "json_schema": config.response_format == "json_schema",
+            "tools": False,
+            "reasoning": False,
+            "vision": False,
+            "web_search": False,
+        },
+    }
+
+
+async def balance(http: Request) -> Response:
+    caller = await authenticate(http)
+    return json_reply(views.balance(await services(http).store.accounts.get(caller.account)))
+
+
+async def health(http: Request) -> Response:
+    if not await services(http).pipeline.catalogue.default.backend.ready():
+        raise overloaded("The default model cannot answer yet")
+    return json_reply({"status": "ok"})
+
+
+ROUTES = [
+    Route("/v1/models", models),
+    Route("/v1/models/{id:path}", model),
+    Route("/v1/balance", balance),
+    Route("/health", health),
+]

@@ -1,0 +1,138 @@
+"""Holds and their settlement. A hold resolves once: whoever deletes its row settles it."""
+
+import time
+from collections.abc import Sequence
+from functools import partial
+from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import astuple
+
+from ferrule.core.errors import NO_RETRY, ApiError, retry_after
+from ferrule.core.events import Usage
+from ferrule.store.account import Account, Purse, Unit
+from ferrule.store.database import Database, Transaction, insert
+from ferrule.store.entries import post
+from ferrule.store.lanes import Lanes
+
+LEASE_SECONDS = 30.0
+
+Status = Literal["completed", "cancelled", "failed", "expired", "refused"]
+
+
+class Claim(Struct):
+    """The most that a request could cost."""
+
+    request: str
+    account: int
+    key: str
+    model: str
+    unit: Unit
+    price: str
+    amount: int
+
+
+class Charge(Struct, frozen=True):
+    cost: int = 0
+    usage: Usage = Usage()
+
+
+_CLAIM = Claim.__struct_fields__
+_SOURCES = ("credit", "allowance", "renewals")
+_CHARGE = ("cost", "input_tokens", "cached_tokens", "output_tokens", "reasoning_tokens")
+_INSERT = insert("holds", [*_CLAIM, *_SOURCES, "expires"])
+_RENEW = f"""UPDATE holds SET expires = ?, {", ".join(f"{c} = ?" for c in _CHARGE)}
+    WHERE request = ? RETURNING 1"""
+_DELETE = f"""DELETE FROM holds WHERE request = ? AND expires < ?
+    RETURNING {", ".join(_CLAIM + _SOURCES + _CHARGE)}"""
+
+
+class Ledger:
+    def __init__(self, database: Database, lanes: Lanes) -> None:
+        self._database = database
+        self._lanes = lanes
+
+    async def hold(self, claim: Claim) -> None:
+        await self._lanes.apply(claim.account, partial(_hold, claim))
+
+    async def renew(self, claim: Claim, delivered: Charge) -> bool:
+        """Extend the lease and note what to charge should this process die. False if it is gone."""
+
+        async def change(tx: Transaction, _: Account) -> bool:
+            values = time.time() + LEASE_SECONDS, delivered.cost, *astuple(delivered.usage)
+            return bool(await tx.run(_RENEW, *values, claim.request))
+
+        return await self._lanes.apply(claim.account, change)
+
+    async def settle(self, claim: Claim, status: Status, charge: Charge) -> bool:
+        """Replace the hold by the charge. False, and nothing happens, if the hold is gone."""
+        change = partial(_settle, claim.request, float("inf"), status, charge)
+        return await self._lanes.apply(claim.account, change)
+
+    async def expire(self, now: float) -> None:
+        """Settle the holds of dead processes at the figure that they last noted."""
+        lapsed = "SELECT request, account FROM holds WHERE expires < ?"
+        for request, account in await self._database.lookup(lapsed, now):
+            await self._lanes.apply(account, partial(_settle, request, now, "expired", None))
+
+
+async def _hold(claim: Claim, tx: Transaction, account: Account) -> ApiError | None:
+    purse = account.purse(claim.unit)
+    amount = 0 if account.unmetered else claim.amount
+    if amount > purse.available:
+        return _quota_exceeded(claim, purse)
+    credit, allowance = purse.split(amount)
+    purse.held_credit += credit
+    purse.held_allowance += allowance
+    account.in_flight += 1
+    expires = time.time() + LEASE_SECONDS
+    await tx.run(_INSERT, *astuple(claim), credit, allowance, account.renewals, expires)
+    return None
+
+
+def _quota_exceeded(claim: Claim, purse: Purse) -> ApiError:
+    hint = "Lower max_tokens, or top up." if claim.unit == "tokens" else "No calls are left."
+    details = {"needed": claim.amount, "available": purse.available, "hint": hint}
+    if claim.amount > purse.total:
+        return ApiError(429, "Quota exceeded", "insufficient_quota", None, details, NO_RETRY)
+    details["hint"] = "The account's other requests hold the rest. Retry when they end."
+    return ApiError(429, "Quota exceeded", "balance_held", None, details, retry_after(1))
+
+
+async def _settle(
+    request: str,
+    expired_by: float,
+    status: Status,
+    charge: Charge | None,
+    tx: Transaction,
+    account: Account,
+) -> bool:
+    rows = await tx.run(_DELETE, request, expired_by)
+    if not rows:
+        return False
+    claim = Claim(*rows[0][: len(_CLAIM)])
+    sources, (noted, *counts) = rows[0][len(_CLAIM) : -len(_CHARGE)], rows[0][-len(_CHARGE) :]
+    charge = charge or Charge(noted, Usage(*counts))
+    cost = min(charge.cost, claim.amount)
+    credit, allowance = _release(account, claim.unit, sources, cost)
+    if status != "refused":
+        facts = dict(zip(_CHARGE, (cost, *astuple(charge.usage)), strict=True))
+        await post(
+            tx, account, "charge", claim.unit, -credit, -allowance, status=status,
+            request=request, key=claim.key, model=claim.model, price=claim.price, **facts,
+        )  # fmt: skip
+    return True
+
+
+def _release(account: Account, unit: Unit, sources: Sequence[int], cost: int) -> tuple[int, int]:
+    """Free a hold, and say how much credit and allowance pay for its cost."""
+    credit, allowance, renewals = sources
+    purse = account.purse(unit)
+    account.in_flight -= 1
+    purse.held_credit -= credit
+    owed = min(cost, credit + allowance)  # An unmetered account held nothing.
+    if renewals != account.renewals:
+        # The allowance that was held has lapsed. It pays its share, and the rest of it is gone.
+        return max(0, owed - allowance), 0
+    purse.held_allowance -= allowance
+    return purse.split(owed)

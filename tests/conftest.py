@@ -1,0 +1,82 @@
+import pytest
+from hypothesis import settings
+
+from tests.support.command import MEDIUM, serving
+from tests.support.puppet import Puppet
+from tests.support.scripted import ScriptedBackend
+from tests.support.threads import app_in_thread, engine_in_thread
+from tests.support.tiny import tiny_model
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+CATALOGUE = {
+    "plain": {"aliases": ["claude-*"]},
+    "house": {"instructions": "You are Acme's assistant."},
+    "org/priced": {"price": {"input": 0.5, "cached": 0.1, "output": 2.5}},
+    "objects": {"response_format": "json_object"},
+    "prose": {"response_format": "none", "sampling": {"temperature": 0.3}},
+}
+
+
+@pytest.fixture(scope="session")
+def _scripted(tmp_path_factory):
+    backend = ScriptedBackend()
+    backends = dict.fromkeys(CATALOGUE, backend)
+    with app_in_thread(tmp_path_factory.mktemp("scripted"), backends, models=CATALOGUE) as served:
+        yield backend, served
+        assert served.audit() == []
+
+
+@pytest.fixture
+def backend(_scripted):
+    _scripted[0].reset()
+    return _scripted[0]
+
+
+@pytest.fixture
+def server(_scripted, backend):
+    """The server over the scripted `backend`."""
+    return _scripted[1]
+
+
+@pytest.fixture
+def client(server):
+    return server.customer()
+
+
+@pytest.fixture(scope="session")
+def tiny(tmp_path_factory):
+    path = tmp_path_factory.mktemp("tiny") / "tiny.gguf"
+    return tiny_model(path, user_defined=["<tool_call>", "</tool_call>", "<think>", "</think>"])
+
+
+@pytest.fixture(scope="session")
+def _puppeteered(tmp_path_factory, tiny):
+    puppet = Puppet(tiny)
+    with engine_in_thread(tmp_path_factory.mktemp("puppet"), tiny, lambda _: puppet) as served:
+        yield puppet, served
+
+
+@pytest.fixture
+def puppet(_puppeteered):
+    _puppeteered[0].reset()
+    return _puppeteered[0]
+
+
+@pytest.fixture
+def engine(_puppeteered, puppet):
+    """A customer of the real engine over the `puppet`'s logits."""
+    return _puppeteered[1].customer()
+
+
+@pytest.fixture(scope="session")
+def real_server(tmp_path_factory):
+    with serving(tmp_path_factory.mktemp("real"), "--model", MEDIUM, "--workers", 2) as served:
+        yield served
+
+
+@pytest.fixture
+def real(real_server):
+    """A customer of `ferrule serve` with a real model."""
+    return real_server.customer()

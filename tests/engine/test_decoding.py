@@ -1,0 +1,138 @@
+"""The real grammar, sampler and text assembly under logits that behave badly."""
+
+import json
+
+import jsonschema
+import openai
+import pytest
+
+from tests.support.served import schema_format
+
+ONE_STRING = {
+    "type": "object",
+    "properties": {"name": {"type": "string"}},
+    "required": ["name"],
+    "additionalProperties": False,
+}
+
+
+def answer(engine, schema, **fields):
+    choice = engine.chat(response_format=schema_format(schema), **fields).choices[0]
+    assert choice.finish_reason == "stop", choice.message.content
+    value = json.loads(choice.message.content)
+    jsonschema.validate(value, schema)
+    return value
+
+
+def streamed(engine, **fields):
+    chunks = list(engine.chat(stream=True, **fields))
+    return [c.choices[0].delta.content for c in chunks[1:-1]], chunks[-1].choices[0].finish_reason
+
+
+def test_a_taste_for_whitespace_cannot_spend_the_limit(engine, puppet):
+    puppet.prefers(bytes.isspace)
+    assert answer(engine, ONE_STRING, max_tokens=400)["name"].strip() == ""
+
+
+@pytest.mark.parametrize("schema", [{}, {"type": "number"}, ONE_STRING])
+def test_a_taste_for_digits_cannot_spend_the_limit(engine, puppet, schema):
+    puppet.prefers(bytes.isdigit)
+    answer(engine, schema, max_tokens=400)
+
+
+def test_a_schema_may_ask_for_a_number_past_the_bound(engine, puppet):
+    puppet.prefers(bytes.isdigit)
+    assert answer(engine, {"type": "string", "pattern": "^[0-9]{200}$"})
+
+
+def test_a_number_never_reads_as_infinity(engine, puppet):
+    puppet.says("1e999999")
+    assert answer(engine, {"type": "number"}) < float("inf")
+
+
+def test_no_key_comes_twice(engine, puppet):
+    puppet.says('{"a":1,"a":2}')
+    content = engine.chat(response_format={"type": "json_object"}).choices[0].message.content
+    assert content.startswith('{"a":1,"a')
+    assert content.count('"a"') == 1
+
+
+@pytest.mark.parametrize("ending", [b"<|im_end|>", b"<|endoftext|>"])
+def test_no_ending_token_cuts_an_object_in_half(engine, puppet, ending):
+    puppet.prefers(lambda piece: piece == ending)
+    assert engine.chat().choices[0].message.content == ""
+    assert "name" in answer(engine, ONE_STRING)
+
+
+def test_a_broken_pattern_is_refused_by_its_path(engine):
+    schema = {"properties": {"code": {"type": "string", "pattern": "^(ab$"}}}
+    with pytest.raises(openai.BadRequestError, match="#/properties/code/pattern"):
+        engine.chat(response_format=schema_format(schema))
+
+
+def test_an_unanchored_pattern_may_match_anywhere(engine, puppet):
+    puppet.says('"ab7c"')
+    assert answer(engine, {"type": "string", "pattern": "\\d"}) == "ab7c"
+
+
+def test_forced_tokens_cost_no_step(engine, puppet):
+    text = "a constant that would take many steps to sample"
+    assert answer(engine, {"const": text}) == text
+    assert len(puppet.batches) <= 3
+
+
+def test_a_special_tokens_text_may_stand_in_a_constant(engine):
+    assert answer(engine, {"const": "<tool_call><|im_end|>"}) == "<tool_call><|im_end|>"
+
+
+def test_json_cut_by_the_limit_is_left_as_it_is(engine, puppet):
+    puppet.says('{"name":"Ada Lovelace"}')
+    reply = engine.chat(response_format=schema_format(ONE_STRING), max_tokens=9)
+    assert reply.choices[0].finish_reason == "length"
+    assert reply.usage.completion_tokens == 9
+    with pytest.raises(json.JSONDecodeError):
+        json.loads(reply.choices[0].message.content)
+
+
+def test_stop_strings_do_not_apply_inside_json(engine, puppet):
+    puppet.says('{"name":"a=b"}')
+    assert answer(engine, ONE_STRING, stop=["="]) == {"name": "a=b"}
+
+
+@pytest.mark.parametrize("form", [{"type": "text"}, schema_format({"type": "string"})])
+def test_characters_that_span_tokens_arrive_whole(engine, puppet, form):
+    puppet.says('"🦔 and 龘"')
+    deltas, _ = streamed(engine, response_format=form)
+    assert "".join(deltas) == '"🦔 and 龘"'
+
+
+@pytest.mark.parametrize(
+    ("stop", "limit", "text", "reason"),
+    [
+        ("END", 99, "one ENTRY ", "stop"),
+        (["two", "TRY"], 99, "one EN", "stop"),
+        ("two!", 99, "one ENTRY END two", "stop"),
+        ("END", 6, "one EN", "length"),
+    ],
+)
+def test_a_stop_string_never_leaks_and_nothing_else_is_lost(
+    engine, puppet, stop, limit, text, reason
+):
+    puppet.says("one ENTRY END two")
+    deltas, finish = streamed(engine, stop=stop, max_tokens=limit)
+    assert ("".join(deltas), finish) == (text, reason)
+    assert engine.chat(stop=stop, max_tokens=limit).choices[0].message.content == text
+
+
+def test_a_seed_repeats_a_sample(engine, puppet):
+    puppet.prefers(bytes.isalpha)
+    texts = [engine.chat(seed=s, max_tokens=20).choices[0].message.content for s in (1, 1, -2)]
+    assert texts[0] == texts[1] != texts[2]
+
+
+def test_penalties_discourage_repeats(engine, puppet):
+    puppet.prefers(lambda piece: piece in (b"a", b"b", b"c"))
+    fields = {"temperature": 0, "max_tokens": 4}
+    assert engine.chat(**fields).choices[0].message.content == "aaaa"
+    assert engine.chat(**fields, presence_penalty=1).choices[0].message.content == "abca"
+    assert engine.chat(**fields, frequency_penalty=1).choices[0].message.content == "abca"

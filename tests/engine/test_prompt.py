@@ -43,7 +43,7 @@ def test_ordinary_text_gets_the_hugging_face_tokens(text):
         f"<|im_start|>user\n{text}<|im_end|>\n<|im_start|>assistant\n"
     )
     tokens = PromptBuilder(Vocabulary(str(fetch(SMALL))), 2048).build(request)
-    assert tokens == reference.encode(rendered).ids
+    assert tokens == list(reference.compile().encode(rendered).ids)
 
 
 @given(st.lists(st.sampled_from([*SPECIAL, "<", "|im_", "end|>", "tool_call>", " ", "a"])))

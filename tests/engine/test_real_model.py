@@ -1,6 +1,5 @@
 import json
 from concurrent.futures import ThreadPoolExecutor
-from typing import Literal
 
 import pytest
 from pydantic import BaseModel, Field
@@ -45,18 +44,18 @@ def test_a_stream_parses_to_the_same_kind_of_object(real):
     assert len(deltas) > 5
 
 
-@pytest.mark.parametrize(("wanted", "right"), [("city", "Paris"), ("country", "France")])
+@pytest.mark.parametrize(("wanted", "right"), [("name of the pet", "Milo"), ("job", "dentist")])
 def test_the_answer_follows_a_description(real, wanted, right):
     class Answer(BaseModel):
-        x: Literal["Paris", "France", "Ada"] = Field(description=f"The name of the {wanted}")
+        x: str = Field(description=f"The {wanted}")
 
-    text = user("Ada lives in Paris, France.")
+    text = user("Tom, a dentist from Oslo, owns a cat named Milo.")
     reply = real.openai.chat.completions.parse(model="", messages=text, response_format=Answer)
     assert reply.choices[0].message.parsed.x == right
 
 
 def test_json_object_gives_an_object(real):
-    reply = real.chat("Give Ada's age, 36, as JSON.", response_format={"type": "json_object"})
+    reply = real.chat(messages=note(36), response_format={"type": "json_object"}, max_tokens=200)
     assert isinstance(json.loads(reply.choices[0].message.content), dict)
 
 

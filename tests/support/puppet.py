@@ -48,7 +48,7 @@ class Puppet:
     def closing(self):
         logits = np.zeros(len(self.pieces), np.float32)
         logits[self.vocabulary.eos] = 60
-        for rank, piece in enumerate([b"}", b"]", b'"', b",", b"1"]):
+        for rank, piece in enumerate([b'"', b"}", b"]", b",", b":", b"1"]):
             logits[self.pieces.index(piece)] = 40 - rank
         return logits
 

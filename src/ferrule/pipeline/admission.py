@@ -11,6 +11,7 @@ from ferrule.pipeline.schemas import Schemas
 from ferrule.store.keys import Caller
 
 _ANY_OBJECT = b'{"type":"object"}'
+_SHORT_NOTES = 1000
 
 
 async def admit(
@@ -47,10 +48,14 @@ def _check_support(request: Request, config: ModelConfig) -> None:
 
 
 def _messages(request: Request, config: ModelConfig, answer: Shape | None) -> list[Message]:
-    """One system message opens the prompt. What varies most comes last in it, for the cache."""
-    messages = request.messages
+    messages = list(request.messages)
+    notes = answer and answer.notes and f"Reply with JSON. Fill in these fields:\n{answer.notes}"
+    users = [place for place, message in enumerate(messages) if message.role == "user"]
+    if notes and users and len(notes) <= _SHORT_NOTES:
+        # Small models heed notes far better after the text. Long ones go where the cache keeps them.
+        last = messages[users[-1]]
+        messages[users[-1]], notes = replace(last, text=f"{last.text}\n\n{notes}"), None
     opening = next((i for i, m in enumerate(messages) if m.role != "system"), len(messages))
-    notes = answer and answer.notes and f"Answer in JSON.\n{answer.notes}"
     texts = [t for t in (config.instructions, *(m.text for m in messages[:opening]), notes) if t]
     return [Message("system", "\n\n".join(texts)), *messages[opening:]] if texts else messages
 

@@ -12,7 +12,7 @@ def _lines(schema: Any, name: str) -> Iterator[str]:
     if not isinstance(schema, dict):
         return
     if isinstance(description := schema.get("description"), str) and description.strip():
-        yield f"{name}: {description.strip()}" if name else description.strip()
+        yield f'- "{name}": {description.strip()}' if name else description.strip()
     for keyword, value in schema.items():
         if keyword in ("properties", "$defs", "definitions") and isinstance(value, dict):
             for key, member in value.items():

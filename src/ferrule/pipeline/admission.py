@@ -52,7 +52,7 @@ def _messages(request: Request, config: ModelConfig, answer: Shape | None) -> li
     notes = answer and answer.notes and f"Reply with JSON. Fill in these fields:\n{answer.notes}"
     users = [place for place, message in enumerate(messages) if message.role == "user"]
     if notes and users and len(notes) <= _SHORT_NOTES:
-        # Small models heed notes far better after the text. Long ones go where the cache keeps them.
+        # Small models heed notes best after the text. Long ones go where the cache keeps them.
         last = messages[users[-1]]
         messages[users[-1]], notes = replace(last, text=f"{last.text}\n\n{notes}"), None
     opening = next((i for i, m in enumerate(messages) if m.role != "system"), len(messages))

@@ -3,7 +3,22 @@
 import asyncio
 import threading
 
-from ferrule.core.events import Finish, Progress, Started, Text, Usage
+from ferrule.core.events import (
+    Arguments,
+    CallEnd,
+    CallStart,
+    Finish,
+    Progress,
+    Started,
+    Text,
+    Usage,
+)
+from ferrule.core.request import new_id
+
+
+def call(name, *arguments):
+    """The steps of one whole call."""
+    return [CallStart(new_id(), name), *map(Arguments, arguments or ["{}"]), CallEnd()]
 
 
 class ScriptedBackend:
@@ -11,6 +26,7 @@ class ScriptedBackend:
     `threading.Event` is waited for. A prompt costs one token a word."""
 
     context = 10_000
+    reasons = True
 
     def __init__(self):
         self.reset()
@@ -71,6 +87,7 @@ class _Prompt:
             else:
                 usage = Usage(self.tokens, 0, usage.output + 1)
                 yield Progress(usage)
+                reason = "tool_calls" if isinstance(step, CallEnd) else reason
                 yield Text(step) if isinstance(step, str) else step
         yield Finish(reason, usage)
 

@@ -28,6 +28,8 @@ class Job(Struct):
     request: Request
     account: int
     answer: Shape | None = None
+    arguments: dict[str, Shape] = {}
+    """For each tool that may be called."""
 
 
 class Violation(Struct):
@@ -53,6 +55,9 @@ class Backend(Protocol):
     @property
     def context(self) -> int:
         """The most tokens that a prompt and its output may have together."""
+
+    @property
+    def reasons(self) -> bool: ...
 
     async def prepare(self, job: Job) -> Prompt: ...
 

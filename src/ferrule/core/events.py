@@ -34,11 +34,31 @@ class Text(_Event):
     text: str
 
 
+class Reasoning(_Event):
+    text: str
+
+
+class CallStart(_Event):
+    id: str
+    """32 hex digits. A dialect adds its own prefix."""
+    name: str
+
+
+class Arguments(_Event):
+    """More of the open call's JSON. Calls never overlap."""
+
+    text: str
+
+
+class CallEnd(_Event):
+    """The open call is whole. One that the limit cuts has no such event."""
+
+
 class Finish(_Event):
     reason: FinishReason
     usage: Usage
     stop_sequence: str | None = None
 
 
-Output = Text
+Output = Text | Reasoning | CallStart | Arguments | CallEnd
 Event = Started | Progress | Output | Finish

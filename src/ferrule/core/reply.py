@@ -1,18 +1,50 @@
 """An unstreamed reply: the same events, folded."""
 
 from collections.abc import Iterable
+from itertools import groupby
 
 from msgspec import Struct
 
-from ferrule.core.events import Event, Finish, Text
+from ferrule.core.events import Arguments, CallEnd, CallStart, Event, Finish, Reasoning, Text
+from ferrule.core.request import Call
+
+Block = Text | Reasoning | Call
 
 
 class Reply(Struct):
-    text: str
+    blocks: list[Block]
     finish: Finish
+
+    @property
+    def text(self) -> str:
+        return "".join(block.text for block in self.blocks if isinstance(block, Text))
+
+    @property
+    def reasoning(self) -> str:
+        return "".join(block.text for block in self.blocks if isinstance(block, Reasoning))
+
+    @property
+    def calls(self) -> list[Call]:
+        return [block for block in self.blocks if isinstance(block, Call)]
 
 
 def fold(events: Iterable[Event]) -> Reply:
+    """Runs of one kind become one block. A call that was cut short is left out."""
     *body, finish = events
     assert isinstance(finish, Finish)
-    return Reply("".join(event.text for event in body if isinstance(event, Text)), finish)
+    blocks: list[Block] = []
+    call = Call("", "", "")
+    said = (e for e in body if isinstance(e, Text | Reasoning | CallStart | Arguments | CallEnd))
+    for _, run in groupby(said, type):
+        first, *rest = run
+        if isinstance(first, CallStart):
+            call = Call(first.id, first.name, "")
+        elif isinstance(first, CallEnd):
+            blocks.append(call)
+        else:
+            text = first.text + "".join(e.text for e in rest if isinstance(e, type(first)))
+            if isinstance(first, Arguments):
+                call.arguments = text
+            else:
+                blocks.append(type(first)(text))
+    return Reply(blocks, finish)

@@ -13,9 +13,28 @@ def new_id(prefix: str = "") -> str:
     return prefix + os.urandom(16).hex()
 
 
-class Message(Struct):
+class Call(Struct):
+    id: str
+    name: str
+    arguments: str
+    """JSON text."""
+
+
+class Message(Struct, omit_defaults=True):
     role: Role
     text: str = ""
+    reasoning: str = ""
+    calls: list[Call] = []
+    call_id: str = ""
+    """In a tool's message: the call that it answers."""
+
+
+class Tool(Struct):
+    name: str
+    description: str = ""
+    parameters: bytes | None = None
+    """A schema as JSON text. None means that the tool takes no arguments."""
+    strict: bool = False
 
 
 class JsonFormat(Struct):
@@ -48,4 +67,19 @@ class Request(Struct, kw_only=True):
     sampling: Sampling = field(default_factory=Sampling)
     stop: list[str] = []
     format: JsonFormat | None = None
+    tools: list[Tool] = []
+    tool_choice: Literal["auto", "none", "required"] = "auto"
+    forced_tool: str | None = None
+    """With "required": the one tool to call."""
+    parallel_calls: bool = True
+    reasoning: Effort | int | None = None
+    """An effort, or a budget in tokens."""
+    prefill: str = ""
+    """The start of the answer, which the model continues."""
     stream: bool = False
+
+    @property
+    def callable_tools(self) -> list[Tool]:
+        if self.tool_choice == "none":
+            return []
+        return [tool for tool in self.tools if self.forced_tool in (None, tool.name)]

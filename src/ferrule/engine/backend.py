@@ -19,6 +19,7 @@ _RETRY_TEMPERATURE = 0.7
 class EmbeddedBackend:
     def __init__(self, spec: ModelSpec, link: Link) -> None:
         self.context = spec.context
+        self.reasons = False
         self.spec = spec
         self.link = link
         vocabulary = Vocabulary(spec.path)

@@ -42,6 +42,10 @@ class Pipeline:
                 await meter.count(event)
                 yield event
 
+    async def count(self, request: Request, caller: Caller) -> int:
+        model, job = await admit(request, caller, self.catalogue, self.schemas)
+        return (await model.backend.prepare(job)).tokens
+
 
 def _output_limit(request: Request, model: Model, prompt: int) -> int:
     room = model.backend.context - prompt

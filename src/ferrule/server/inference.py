@@ -1,21 +1,40 @@
-"""The routes that run a model."""
+"""The routes that run a model, or count what it would read."""
 
-from starlette.requests import Request
+from collections.abc import Callable
+
+from starlette.requests import Request as Http
 from starlette.responses import Response
 from starlette.routing import Route
 
+from ferrule.core.request import Request
 from ferrule.dialects.chat.decode import decode as decode_chat
 from ferrule.dialects.chat.encode import ChatExchange
+from ferrule.dialects.wire import Exchange
 from ferrule.server.answering import Answer
-from ferrule.server.http import authenticate, read_body, request_id, services
+from ferrule.server.http import authenticate, json_reply, read_body, request_id, services
+
+Decoder = Callable[[bytes], Request]
 
 
-async def chat(http: Request) -> Response:
-    caller = await authenticate(http)
-    exchange = ChatExchange(decode_chat(await read_body(http)), request_id(http))
-    return Answer(
-        exchange, services(http).pipeline.answer(exchange.request, caller, request_id(http))
-    )
+def answering(path: str, decode: Decoder, begin: Callable[[Request, str], Exchange]) -> Route:
+    async def answer(http: Http) -> Response:
+        caller, id = await authenticate(http), request_id(http)
+        request = decode(await read_body(http))
+        return Answer(begin(request, id), services(http).pipeline.answer(request, caller, id))
+
+    return Route(path, answer, methods=["POST"])
 
 
-ROUTES = [Route("/v1/chat/completions", chat, methods=["POST"])]
+def counting(path: str, decode: Decoder) -> Route:
+    async def count(http: Http) -> Response:
+        caller = await authenticate(http)
+        tokens = await services(http).pipeline.count(decode(await read_body(http)), caller)
+        return json_reply({"input_tokens": tokens})
+
+    return Route(path, count, methods=["POST"])
+
+
+ROUTES = [
+    answering("/v1/chat/completions", decode_chat, ChatExchange),
+    counting("/v1/chat/completions/count_tokens", decode_chat),
+]

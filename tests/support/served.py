@@ -7,6 +7,7 @@ import sqlite3
 import time
 from contextlib import closing
 
+import anthropic
 import httpx2
 import openai
 
@@ -47,6 +48,9 @@ class Customer:
         self.http = httpx2.Client(base_url=served.url, headers=headers, timeout=300, verify=False)
         self.openai = openai.OpenAI(
             base_url=f"{served.url}/v1", api_key=key, max_retries=0, http_client=self.http
+        )
+        self.anthropic = anthropic.Anthropic(
+            base_url=served.url, api_key=key, max_retries=0, http_client=self.http
         )
 
     def chat(self, text="Hello", **fields):

@@ -4,11 +4,13 @@ import threading
 
 import openai
 import pytest
+from hypothesis import HealthCheck, given, settings
 
 from ferrule.core.errors import ApiError
 from ferrule.core.request import Sampling
 from ferrule.server import answering
 from tests.support.served import schema_format, user
+from tests.support.wire import SCRIPTS
 
 
 def test_a_reply_has_every_stated_field(client):
@@ -96,3 +98,20 @@ def test_the_catalogue_tells_what_each_model_takes(client):
     }
     assert modes == {"plain": [True, True], "objects": [True, False], "prose": [False, False]}
     assert client.openai.models.retrieve("org/priced").price["output"] == 2.5
+
+
+@settings(max_examples=50, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(SCRIPTS)
+def test_a_folded_stream_equals_the_unstreamed_reply(client, backend, script):
+    def essence(reply):
+        [choice] = reply.choices
+        message = choice.message
+        calls = [(c.id, c.function.name, c.function.arguments) for c in message.tool_calls or []]
+        reasoning = getattr(message, "reasoning_content", None)
+        return message.content or "", reasoning, calls, choice.finish_reason, reply.usage
+
+    backend.will(script)
+    tools = [{"type": "function", "function": {"name": name}} for name in ("first", "second")]
+    fields = {"model": "", "messages": user("Hello"), "tools": tools}
+    with client.openai.chat.completions.stream(**fields) as stream:
+        assert essence(stream.get_final_completion()) == essence(client.chat(**fields))

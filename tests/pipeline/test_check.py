@@ -1,6 +1,7 @@
 import openai
 import pytest
 
+from tests.support.scripted import call
 from tests.support.served import schema_format
 
 EXACT = {"type": "array", "items": {"type": "integer"}}
@@ -54,3 +55,12 @@ def test_a_cut_answer_is_neither_retried_nor_repaired(client, backend):
 def test_json_object_admits_only_an_object(client, backend, text):
     backend.will([text])
     assert client.post(response_format={"type": "json_object"}).status_code == 502
+
+
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize(("strict", "arguments"), [(True, "[1,2]"), (False, "[1,1]")])
+def test_only_a_strict_tools_arguments_are_tried_again(client, backend, stream, strict, arguments):
+    backend.will(*(["Look.", *call("f", f'{{"a":{a}}}')] for a in ("[1,1]", "[1,2]")))
+    tool = {"name": "f", "parameters": {"properties": {"a": LOOSE}}, "strict": strict}
+    text = client.post(tools=[{"type": "function", "function": tool}], stream=stream).text
+    assert [text.count(part) for part in ("Look.", "[1,", arguments)] == [1, 1, 1]

@@ -8,26 +8,38 @@ from ferrule.core.backend import Job, Violation
 from ferrule.core.events import Event
 from ferrule.core.request import Sampling
 from ferrule.engine.link import Link
-from ferrule.engine.prompt.builder import PromptBuilder
-from ferrule.engine.protocol import ModelSpec, Task
+from ferrule.engine.prompt.builder import Built, PromptBuilder
+from ferrule.engine.protocol import ModelSpec, Task, Thought, Tools
 from ferrule.engine.vocabulary import Vocabulary
 
 _LLAMA_DEFAULTS = Sampling(temperature=0.8, top_p=0.95, top_k=40)
 _RETRY_TEMPERATURE = 0.7
+_ANSWER_ROOM = 512
+_BUDGETS = {
+    "none": 0,
+    "minimal": 128,
+    "low": 1024,
+    "medium": 4096,
+    "high": 16384,
+    "xhigh": 32768,
+    "max": 2**31,
+}
 
 
 class EmbeddedBackend:
     def __init__(self, spec: ModelSpec, link: Link) -> None:
         self.context = spec.context
-        self.reasons = False
         self.spec = spec
         self.link = link
         vocabulary = Vocabulary(spec.path)
         self.sampling = _own_sampling(vocabulary).over(_LLAMA_DEFAULTS)
         self._builder = PromptBuilder(vocabulary, spec.context)
+        self.thinking = self._builder.thinking
+        self.may_open = self.thinking is not None and self.thinking.opener in vocabulary.special
+        self.reasons = self.thinking is not None
 
     async def prepare(self, job: Job) -> "EmbeddedPrompt":
-        return EmbeddedPrompt(self, job, await asyncio.to_thread(self._builder.build, job.request))
+        return EmbeddedPrompt(self, job, await asyncio.to_thread(self._builder.build, job))
 
     async def ready(self) -> bool:
         return (await self.link.inspect(self.spec)).state in ("ready", "unloaded")
@@ -37,11 +49,11 @@ class EmbeddedBackend:
 class EmbeddedPrompt:
     backend: EmbeddedBackend
     job: Job
-    prompt: list[int]
+    built: Built
 
     @property
     def tokens(self) -> int:
-        return len(self.prompt)
+        return len(self.built.tokens)
 
     def generate(self, limit: int, violation: Violation | None) -> AsyncGenerator[Event, None]:
         job, backend = self.job, self.backend
@@ -50,13 +62,29 @@ class EmbeddedPrompt:
             sampling.temperature, sampling.seed = _RETRY_TEMPERATURE, None
         task = Task(
             account=job.account,
-            prompt=self.prompt,
+            prompt=self.built.tokens,
             limit=limit,
             sampling=sampling,
             stop=job.request.stop,
-            answer=job.answer,
+            answer=None if job.request.tool_choice == "required" else job.answer,
+            tools=self._tools(),
+            thought=self._thought(limit),
         )
         return backend.link.generate(backend.spec, task)
+
+    def _tools(self) -> Tools | None:
+        request, shapes = self.job.request, self.job.arguments
+        parallel = request.parallel_calls and not request.forced_tool
+        required = request.tool_choice == "required"
+        return Tools(self.built.calls, shapes, required, parallel) if shapes else None
+
+    def _thought(self, limit: int) -> Thought | None:
+        syntax, asked = self.backend.thinking, self.job.request.reasoning or 0
+        if syntax is None or not (self.built.thinking_is_open or self.backend.may_open):
+            return None
+        wanted = asked if isinstance(asked, int) else _BUDGETS[asked]
+        room = max(limit // 4, min(limit // 2, _ANSWER_ROOM))
+        return Thought(syntax, min(wanted, limit - room), self.built.thinking_is_open)
 
 
 def _own_sampling(vocabulary: Vocabulary) -> Sampling:

@@ -9,6 +9,7 @@ from msgspec import Struct
 from ferrule.core.backend import Shape
 from ferrule.core.events import Event
 from ferrule.core.request import Sampling
+from ferrule.engine.profiles import CallSyntax, ThinkingSyntax
 
 T = TypeVar("T")
 
@@ -33,6 +34,20 @@ class EngineSettings(Struct):
     queue_seconds: float
 
 
+class Tools(Struct):
+    syntax: CallSyntax
+    shapes: dict[str, Shape]
+    required: bool
+    parallel: bool
+
+
+class Thought(Struct):
+    syntax: ThinkingSyntax
+    budget: int
+    is_open: bool
+    """Whether the prompt has opened the block. If not, the model may."""
+
+
 class Task(Struct, kw_only=True):
     """One generation, in tokens."""
 
@@ -42,6 +57,8 @@ class Task(Struct, kw_only=True):
     sampling: Sampling
     stop: list[str] = []
     answer: Shape | None = None
+    tools: Tools | None = None
+    thought: Thought | None = None
 
 
 class Submit(Struct, tag=True):

@@ -7,30 +7,34 @@ from ferrule.core.backend import Job, Shape
 from ferrule.core.errors import invalid
 from ferrule.core.request import Message, Request, Sampling
 from ferrule.pipeline.catalogue import Catalogue, Model
-from ferrule.pipeline.schemas import Schemas
+from ferrule.pipeline.schemas import ANY_OBJECT, Schemas
+from ferrule.pipeline.tools import argument_shapes, checked_tools
 from ferrule.store.keys import Caller
 
-_ANY_OBJECT = b'{"type":"object"}'
 _SHORT_NOTES = 1000
 
 
 async def admit(
     request: Request, caller: Caller, catalogue: Catalogue, schemas: Schemas
 ) -> tuple[Model, Job]:
+    given = replace(request, tools=checked_tools(request, schemas.limits.tools))
     answer = None
     if request.format:
-        answer = await schemas.shape(request.format.schema or _ANY_OBJECT, "response_format")
+        answer = await schemas.shape(request.format.schema or ANY_OBJECT, "response_format")
+    arguments = await argument_shapes(given.callable_tools, schemas)
+    structured = bool(request.format) or request.tool_choice == "required"
+    if request.prefill and structured:
+        raise invalid("A prefill cannot be combined with a JSON mode or a forced call", "messages")
     model = catalogue.resolve(request.model, caller)
     request.model = request.model or model.id
     _check_support(request, model.config)
-    given = replace(
-        request,
-        messages=_messages(request, model.config, answer),
-        sampling=_sampling(request, model.config),
-    )
+    given.messages = _messages(request, model.config, answer)
+    given.sampling = _sampling(request, model.config, structured)
+    if request.prefill or request.reasoning is None:
+        given.reasoning = "none" if request.prefill or structured else "medium"
     if request.format and model.config.instructions is not None:
         given.format = replace(request.format, strict=True)
-    return model, Job(given, caller.account, answer)
+    return model, Job(given, caller.account, answer, arguments)
 
 
 def _check_support(request: Request, config: ModelConfig) -> None:
@@ -40,7 +44,9 @@ def _check_support(request: Request, config: ModelConfig) -> None:
             raise invalid(refusal, "response_format")
         if config.response_format == "json_object" and request.format.schema:
             raise invalid(f"{refusal} json_schema; use json_object", "response_format")
-    said = any(m.role == "user" and m.text.strip() for m in request.messages)
+    if request.callable_tools and not config.tools:
+        raise invalid(f"{request.model} does not accept tools", "tools")
+    said = request.tools or any(m.role == "user" and m.text.strip() for m in request.messages)
     if config.instructions is not None and not said:
         raise invalid("No user message provided", "messages")
     if not request.messages:
@@ -60,9 +66,9 @@ def _messages(request: Request, config: ModelConfig, answer: Shape | None) -> li
     return [Message("system", "\n\n".join(texts)), *messages[opening:]] if texts else messages
 
 
-def _sampling(request: Request, config: ModelConfig) -> Sampling:
+def _sampling(request: Request, config: ModelConfig, structured: bool) -> Sampling:
     sampling = request.sampling.over(config.sampling)
-    if request.format:
+    if structured:
         sampling.temperature = request.sampling.temperature or 0.0
         sampling.presence_penalty = sampling.frequency_penalty = None
     return sampling

@@ -9,7 +9,7 @@ from ferrule.core.events import Event
 from ferrule.core.request import Request
 from ferrule.pipeline.admission import admit
 from ferrule.pipeline.catalogue import Catalogue, Model
-from ferrule.pipeline.check import checked
+from ferrule.pipeline.check import generate
 from ferrule.pipeline.metering import Meters
 from ferrule.pipeline.schemas import Schemas
 from ferrule.store.keys import Caller
@@ -33,10 +33,7 @@ class Pipeline:
         claim = Claim(
             id, caller.account, caller.key, model.id, "tokens", model.price_record, amount
         )
-        strict = job.request.format and job.request.format.strict
-        source = (
-            checked(job, prompt, limit, self.schemas) if strict else prompt.generate(limit, None)
-        )
+        source = generate(job, prompt, limit, self.schemas)
         async with self.meters.hold(claim, price, request.stream) as meter, aclosing(source):
             async for event in source:
                 await meter.count(event)

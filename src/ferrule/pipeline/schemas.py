@@ -8,6 +8,8 @@ from ferrule.core.errors import invalid, too_large
 from ferrule.core.isolation import HelperDied, Helpers
 from ferrule.schema import SchemaError, tasks
 
+ANY_OBJECT = b'{"type":"object"}'
+
 _CACHE_BYTES = 16 * 2**20
 
 
@@ -18,17 +20,17 @@ def _weight(shape: Shape) -> int:
 class Schemas:
     def __init__(self, helpers: Helpers, limits: Limits) -> None:
         self._helpers = helpers
-        self._limits = limits
-        self._shapes: LRUCache[bytes, Shape] = LRUCache(_CACHE_BYTES, _weight)
+        self.limits = limits
+        self._shapes: LRUCache[tuple[bytes, bool], Shape] = LRUCache(_CACHE_BYTES, _weight)
 
-    async def shape(self, source: bytes, param: str) -> Shape:
-        if shape := self._shapes.get(source):
+    async def shape(self, source: bytes, param: str, arguments: bool = False) -> Shape:
+        if shape := self._shapes.get((source, arguments)):
             return shape
-        most, seconds = self._limits.schema_bytes, self._limits.schema_seconds
+        most, seconds = self.limits.schema_bytes, self.limits.schema_seconds
         if len(source) > most:
             raise too_large(f"A schema is larger than {most} bytes", "schema_bytes")
         try:
-            shape = await self._helpers.run(seconds, tasks.shape, source)
+            shape = await self._helpers.run(seconds, tasks.shape, source, arguments)
         except SchemaError as error:
             raise invalid(f"Invalid schema for {param} {error}", param) from None
         except TimeoutError:
@@ -37,11 +39,11 @@ class Schemas:
             ) from None
         except HelperDied:
             raise invalid(f"The schema for {param} is too complex to compile", param) from None
-        self._shapes[source] = shape
+        self._shapes[source, arguments] = shape
         return shape
 
     async def violation(self, shape: Shape, text: str) -> Violation | None:
-        seconds = self._limits.schema_seconds
+        seconds = self.limits.schema_seconds
         try:
             return await self._helpers.run(seconds, tasks.violation, shape.source, text)
         except (TimeoutError, HelperDied):

@@ -16,10 +16,12 @@ decode = msgspec.json.Decoder(float_hook=Decimal).decode
 
 
 class CompiledSchema:
-    def __init__(self, source: bytes) -> None:
+    def __init__(self, source: bytes, arguments: bool = False) -> None:
+        """A tool's `arguments` are an object, whatever else their schema allows."""
         self.validator = Validator(source)
         schema = decode(source)
-        options = {"x-guidance": {"lenient": True, "coerce_one_of": True}}
+        options: dict[str, Any] = {"x-guidance": {"lenient": True, "coerce_one_of": True}}
+        options |= {"type": "object"} if arguments else {}
         steering = encode((schema if isinstance(schema, dict) else {"allOf": [schema]}) | options)
         self.grammar = LLMatcher.grammar_from_json_schema(steering.decode())
         failed, remarks = LLMatcher.validate_grammar_with_warnings(self.grammar)

@@ -9,8 +9,8 @@ from ferrule.schema.validator import Validator
 _validator = lru_cache(32)(Validator)
 
 
-def shape(source: bytes) -> Shape:
-    return CompiledSchema(source).shape
+def shape(source: bytes, arguments: bool) -> Shape:
+    return CompiledSchema(source, arguments).shape
 
 
 def violation(source: bytes, text: str) -> Violation | None:

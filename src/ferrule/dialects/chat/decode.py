@@ -1,20 +1,22 @@
 """From a Chat Completions body to the neutral request."""
 
 from ferrule.core.errors import invalid
-from ferrule.core.request import JsonFormat, Message, Request, Sampling
+from ferrule.core.request import Call, JsonFormat, Message, Request, Sampling, Tool
 from ferrule.dialects.chat.types import (
     ChatMessage,
     ChatRequest,
     ContentPart,
+    Function,
     JsonSchema,
     ResponseFormat,
 )
-from ferrule.dialects.wire import json_format, parse
+from ferrule.dialects.wire import json_format, parse, present
 
 
 def decode(body: bytes) -> Request:
     sent = parse(body, ChatRequest)
     stop = [sent.stop] if isinstance(sent.stop, str) else sent.stop or []
+    choice = sent.tool_choice or "auto"
     return Request(
         model=sent.model,
         messages=[_message(message) for message in sent.messages],
@@ -22,6 +24,11 @@ def decode(body: bytes) -> Request:
         sampling=Sampling(*(getattr(sent, name) for name in Sampling.__struct_fields__)),
         stop=[text for text in stop if text],
         format=_format(sent.response_format) if sent.response_format else None,
+        tools=[_tool(tool.function) for tool in sent.tools or []],
+        tool_choice=choice if isinstance(choice, str) else "required",
+        forced_tool=None if isinstance(choice, str) else choice.function.name,
+        parallel_calls=sent.parallel_tool_calls is not False,
+        reasoning=sent.reasoning_effort,
         stream=bool(sent.stream),
     )
 
@@ -29,7 +36,16 @@ def decode(body: bytes) -> Request:
 def _message(sent: ChatMessage) -> Message:
     content = sent.content or ""
     text = content if isinstance(content, str) else "\n".join(map(_text, content))
-    return Message("system" if sent.role == "developer" else sent.role, text)
+    calls = [
+        Call(c.id or "", c.function.name, c.function.arguments or "{}")
+        for c in sent.tool_calls or []
+    ]
+    role = "system" if sent.role == "developer" else sent.role
+    return Message(role, text, sent.reasoning_content or "", calls, sent.tool_call_id or "")
+
+
+def _tool(sent: Function) -> Tool:
+    return Tool(sent.name, sent.description or "", present(sent.parameters), bool(sent.strict))
 
 
 def _text(part: ContentPart) -> str:

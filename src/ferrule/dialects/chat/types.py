@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Raw, Struct
 
+from ferrule.core.request import Effort
 from ferrule.dialects.wire import ABSENT, Stops, Temperature, TokenLimit, TopK, TopP
 
 Penalty = Annotated[float, Meta(ge=-2, le=2)]
@@ -15,9 +16,35 @@ class ContentPart(Struct):
     refusal: str | None = None
 
 
+class FunctionCall(Struct):
+    name: str
+    arguments: str | None = None
+
+
+class ToolCall(Struct):
+    function: FunctionCall
+    id: str | None = None
+
+
+class Function(Struct):
+    name: str
+    description: str | None = None
+    parameters: Raw = ABSENT
+    strict: bool | None = None
+
+
+class ChatTool(Struct):
+    """A tool's definition, or in `tool_choice` its name."""
+
+    function: Function
+
+
 class ChatMessage(Struct):
     role: Literal["system", "developer", "user", "assistant", "tool"]
     content: str | list[ContentPart] | None = None
+    reasoning_content: str | None = None
+    tool_calls: list[ToolCall] | None = None
+    tool_call_id: str | None = None
 
 
 class JsonSchema(Struct):
@@ -44,4 +71,8 @@ class ChatRequest(Struct):
     frequency_penalty: Penalty | None = None
     stop: Annotated[str, Meta(max_length=1024)] | Stops | None = None
     response_format: ResponseFormat | None = None
+    tools: list[ChatTool] | None = None
+    tool_choice: Literal["auto", "none", "required"] | ChatTool | None = None
+    parallel_tool_calls: bool | None = None
+    reasoning_effort: Effort | None = None
     stream: bool | None = None

@@ -4,9 +4,13 @@ from array import array
 from typing import Self
 
 from ferrule.core.events import Event, Finish, Progress, Usage
+from ferrule.engine.decoding.calls import Reader, reply_grammar
 from ferrule.engine.decoding.grammars import Grammars
-from ferrule.engine.decoding.parts import Json, Part, Prose, Transcript
+from ferrule.engine.decoding.prose import Prose, ProseOrCalls
 from ferrule.engine.decoding.sampler import Sampler
+from ferrule.engine.decoding.structure import Structure
+from ferrule.engine.decoding.thinking import Thinking
+from ferrule.engine.decoding.transcript import Part, Transcript
 from ferrule.engine.protocol import Task
 from ferrule.engine.runtime import Logits
 
@@ -23,10 +27,10 @@ class Generation:
     @classmethod
     async def prepare(cls, task: Task, grammars: Grammars) -> Self:
         transcript = Transcript()
-        if task.answer is None:
-            return cls(task, transcript, Prose(transcript, grammars.vocabulary, task.stop))
-        matcher = await grammars.matcher(f"start: %json {task.answer.steering}")
-        return cls(task, transcript, Json(transcript, grammars, matcher))
+        part = await _answer(task, grammars, transcript)
+        if task.thought:
+            part = Thinking(transcript, grammars.vocabulary, task.thought, part)
+        return cls(task, transcript, part)
 
     @property
     def finished(self) -> bool:
@@ -54,7 +58,7 @@ class Generation:
     def _append(self, token: int) -> None:
         self.tokens.append(token)
         self._sampler.note(token)
-        self._part.take(token)
+        self._part = self._part.take(token)
         if not self.finished and self._usage.output >= self._task.limit:
             self._part.flush()
             self._transcript.reason = "length"
@@ -62,4 +66,17 @@ class Generation:
     @property
     def _usage(self) -> Usage:
         prompt = len(self._task.prompt)
-        return Usage(prompt, self._cached or 0, len(self.tokens) - prompt)
+        return Usage(
+            prompt, self._cached or 0, len(self.tokens) - prompt, self._transcript.reasoning_tokens
+        )
+
+
+async def _answer(task: Task, grammars: Grammars, transcript: Transcript) -> Part:
+    vocabulary = grammars.vocabulary
+    if not task.answer and not task.tools:
+        return Prose(transcript, vocabulary, task.stop)
+    matcher = await grammars.matcher(reply_grammar(task, vocabulary))
+    structure = Structure(transcript, grammars, matcher, Reader(task))
+    if task.tools and not task.tools.required and not task.answer:
+        return ProseOrCalls(transcript, vocabulary, task.stop, task.tools.syntax, structure)
+    return structure

@@ -1,12 +1,23 @@
 """The tokens of a request's prompt. Counting and generating both come through here."""
 
+from typing import Any, NamedTuple
+
+from ferrule.core.backend import Job
 from ferrule.core.errors import too_long
-from ferrule.core.request import Request
+from ferrule.engine.decoding.xml import parameters
+from ferrule.engine.profiles import GENERAL, CallSyntax, call_syntax, thinking_syntax
+from ferrule.engine.prompt.conversation import Conversation
 from ferrule.engine.prompt.shield import Shield
 from ferrule.engine.prompt.template import Template
 from ferrule.engine.vocabulary import Vocabulary
 
 _MOST_CHARACTERS_PER_TOKEN = 128
+
+
+class Built(NamedTuple):
+    tokens: list[int]
+    calls: CallSyntax
+    thinking_is_open: bool
 
 
 class PromptBuilder:
@@ -16,13 +27,38 @@ class PromptBuilder:
         self._shield = Shield(vocabulary.special)
         ends = vocabulary.text(vocabulary.bos), vocabulary.text(vocabulary.eos)
         self._template = Template(vocabulary.template(), *ends)
+        self._conversation = Conversation(self._template, self._shield)
+        self._calls = call_syntax(self._template.source)
+        self.thinking = thinking_syntax(self._template.source)
 
-    def build(self, request: Request) -> list[int]:
-        messages = [
-            {"role": message.role, "content": self._shield.text(message.text)}
-            for message in request.messages
-        ]
-        return self._encode(self._template.render(messages))
+    def build(self, job: Job) -> Built:
+        request, syntax = job.request, self._syntax(job)
+        tools, thinks = request.callable_tools, request.reasoning not in (0, "none")
+        variables: dict[str, Any] = {"enable_thinking": thinks}
+        if tools and syntax.in_template:
+            variables["tools"] = self._conversation.tools(tools)
+        turns = self._conversation.turns(request.messages, tools, syntax)
+        text, is_open = self._set_thinking(self._template.render(turns, **variables), thinks)
+        return Built(self._encode(text + self._shield.text(request.prefill)), syntax, is_open)
+
+    def _syntax(self, job: Job) -> CallSyntax:
+        """The model's own, unless that cannot express this request's calls."""
+        own = self._calls
+        if own.resembles_json and job.answer and job.arguments:
+            return GENERAL
+        if own.xml and any(parameters(shape) is None for shape in job.arguments.values()):
+            return GENERAL
+        return own
+
+    def _set_thinking(self, text: str, wanted: bool) -> tuple[str, bool]:
+        if (syntax := self.thinking) is None:
+            return text, False
+        if text.rstrip().endswith(syntax.opener):
+            return (text, True) if wanted else (f"{text}\n{syntax.closer}{syntax.gap}", False)
+        if wanted and syntax.opener not in self._vocabulary.special:
+            # With no single token for it, one step cannot show whether the model means to think.
+            return f"{text}{syntax.opener}\n", True
+        return text, False
 
     def _encode(self, text: str) -> list[int]:
         if len(text) > self._context * _MOST_CHARACTERS_PER_TOKEN:

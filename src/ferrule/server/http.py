@@ -2,15 +2,19 @@
 
 from collections.abc import Mapping
 from typing import Any, cast
+from urllib.parse import quote
 
 from starlette.requests import Request
 from starlette.responses import Response
+from starlette.types import Message, Receive, Scope, Send
 
-from ferrule.core.errors import too_large
+from ferrule.core.errors import ApiError, too_large
 from ferrule.dialects.wire import encode
 from ferrule.server.nesting import check_nesting
 from ferrule.server.services import Services
 from ferrule.store.keys import Caller
+
+_IGNORED_BYTES = 1024
 
 
 def services(http: Request) -> Services:
@@ -23,8 +27,16 @@ def request_id(http: Request) -> str:
 
 async def authenticate(http: Request) -> Caller:
     scheme, _, bearer = http.headers.get("authorization", "").partition(" ")
-    key = http.headers.get("x-api-key") or (bearer if scheme.lower() == "bearer" else "")
-    return await services(http).store.keys.authenticate(key.strip())
+    bearer = bearer.strip() if scheme.lower() == "bearer" else ""
+    key = http.headers.get("x-api-key", "").strip() or bearer
+    keys = services(http).store.keys
+    try:
+        return await keys.authenticate(key)
+    except ApiError as error:
+        # Some clients send both headers, and a placeholder in one of them.
+        if error.status != 401 or bearer in ("", key):
+            raise
+    return await keys.authenticate(bearer)
 
 
 async def read_body(http: Request) -> bytes:
@@ -44,3 +56,20 @@ def json_reply(
     content: Any, status: int = 200, headers: Mapping[str, str] | None = None
 ) -> Response:
     return Response(encode(content), status, headers, "application/json")
+
+
+class Ignoring(Response):
+    """A reply whose `x-ferrule-ignored` header names the tools that were skipped."""
+
+    def __init__(self, names: list[str], reply: Response) -> None:
+        quoted = (quote(name[:_IGNORED_BYTES]) for name in dict.fromkeys(names[:_IGNORED_BYTES]))
+        self._header = b"x-ferrule-ignored", ", ".join(quoted).encode()[:_IGNORED_BYTES]
+        self._reply = reply
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def marked(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                message["headers"] = [*message["headers"], self._header]
+            await send(message)
+
+        await self._reply(scope, receive, marked)

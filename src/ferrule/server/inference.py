@@ -9,18 +9,25 @@ from starlette.routing import Route
 from ferrule.core.request import Request
 from ferrule.dialects.chat.decode import decode as decode_chat
 from ferrule.dialects.chat.encode import ChatExchange
+from ferrule.dialects.messages.decode import decode as decode_messages
+from ferrule.dialects.messages.encode import MessagesExchange
 from ferrule.dialects.wire import Exchange
 from ferrule.server.answering import Answer
-from ferrule.server.http import authenticate, json_reply, read_body, request_id, services
+from ferrule.server.http import Ignoring, authenticate, json_reply, read_body, request_id, services
 
 Decoder = Callable[[bytes], Request]
+SkippingDecoder = Callable[[bytes], tuple[Request, list[str]]]
+"""Also names the tools that it skipped."""
 
 
-def answering(path: str, decode: Decoder, begin: Callable[[Request, str], Exchange]) -> Route:
+def answering(
+    path: str, decode: SkippingDecoder, begin: Callable[[Request, str], Exchange]
+) -> Route:
     async def answer(http: Http) -> Response:
         caller, id = await authenticate(http), request_id(http)
-        request = decode(await read_body(http))
-        return Answer(begin(request, id), services(http).pipeline.answer(request, caller, id))
+        request, skipped = decode(await read_body(http))
+        reply = Answer(begin(request, id), services(http).pipeline.answer(request, caller, id))
+        return Ignoring(skipped, reply) if skipped else reply
 
     return Route(path, answer, methods=["POST"])
 
@@ -35,6 +42,8 @@ def counting(path: str, decode: Decoder) -> Route:
 
 
 ROUTES = [
-    answering("/v1/chat/completions", decode_chat, ChatExchange),
+    answering("/v1/chat/completions", lambda body: (decode_chat(body), []), ChatExchange),
     counting("/v1/chat/completions/count_tokens", decode_chat),
+    answering("/v1/messages", decode_messages, MessagesExchange),
+    counting("/v1/messages/count_tokens", lambda body: decode_messages(body)[0]),
 ]

@@ -29,6 +29,14 @@ async def model(http: Request) -> Response:
 
 def _entry(model: Model) -> dict[str, Any]:
     config, context = model.config, model.backend.context
+    can = {
+        "response_format": config.response_format != "none",
+        "json_schema": config.response_format == "json_schema",
+        "tools": True,
+        "reasoning": model.backend.reasons,
+        "vision": False,
+        "web_search": False,
+    }
     return {
         "id": model.id,
         "object": "model",
@@ -37,18 +45,29 @@ def _entry(model: Model) -> dict[str, Any]:
         "type": "model",
         "display_name": model.id,
         "created_at": "1970-01-01T00:00:00Z",
+        "lifecycle": "active",
         "context_length": context,
         "max_input_tokens": context,
         "max_tokens": context,
         "price": config.price,
-        "capabilities": {
-            "response_format": config.response_format != "none",
-            "json_schema": config.response_format == "json_schema",
-            "tools": False,
-            "reasoning": False,
-            "vision": False,
-            "web_search": False,
-        },
+        "capabilities": can | _anthropic_capabilities(can),
+    }
+
+
+def _anthropic_capabilities(can: dict[str, bool]) -> dict[str, Any]:
+    """The same facts under the names that Anthropic's SDKs require."""
+    no = {"supported": False}
+    reasoning, search = {"supported": can["reasoning"]}, {"supported": can["web_search"]}
+    modes = dict.fromkeys(["enabled", "adaptive"], reasoning)
+    return {
+        **dict.fromkeys(["async_tools", "batch", "citations", "code_execution", "pdf_input"], no),
+        "context_management": no,
+        "effort": reasoning | dict.fromkeys(["low", "medium", "high", "xhigh", "max"], reasoning),
+        "image_input": {"supported": can["vision"]},
+        "server_tools": search | {"code_execution": no, "web_search": search},
+        "structured_outputs": {"supported": can["json_schema"]},
+        "thinking": reasoning
+        | {"types": modes | {"between_tools": no, "disabled": {"supported": True}}},
     }
 
 

@@ -1,0 +1,91 @@
+"""From turns of content blocks to neutral messages."""
+
+from collections.abc import Iterator
+from itertools import groupby
+from typing import cast
+
+from ferrule.core.errors import invalid, mistyped
+from ferrule.core.request import Call, Message
+from ferrule.dialects.messages.types import Block, Content, Turn
+from ferrule.dialects.wire import parse, present
+
+_BILLING_HEADER = "x-anthropic-billing-header:"
+_BESIDE_TEXT = ("thinking", "redacted_thinking", "tool_use")
+
+
+def conversation(system: Content, turns: list[Turn]) -> tuple[list[Message], str]:
+    """The messages, and the prefill that a final assistant turn gives."""
+    messages = list(_system(_blocks(system), "system"))
+    for place, turn in enumerate(turns):
+        messages += _READERS[turn.role](_blocks(turn.content), f"messages[{place}].content")
+    if turns and turns[-1].role == "assistant" and not messages[-1].calls:
+        return messages[:-1], messages[-1].text
+    return messages, ""
+
+
+def _blocks(content: Content) -> list[Block]:
+    return [Block("text", content)] if isinstance(content, str) else content or []
+
+
+def _system(blocks: list[Block], at: str) -> Iterator[Message]:
+    # The billing header differs from request to request, and would defeat the prefix cache.
+    kept = [block for block in blocks if not (block.text or "").startswith(_BILLING_HEADER)]
+    if text := _text(kept, at):
+        yield Message("system", text)
+
+
+def _user(blocks: list[Block], at: str) -> Iterator[Message]:
+    places = enumerate(blocks or _blocks(""))
+    for results, run in groupby(places, lambda placed: placed[1].type == "tool_result"):
+        if results:
+            yield from (_result(block, f"{at}[{place}]") for place, block in run)
+        else:
+            yield Message("user", _text([block for _, block in run], at))
+
+
+def _assistant(blocks: list[Block], at: str) -> Iterator[Message]:
+    yield Message(
+        "assistant",
+        _text([block for block in blocks if block.type not in _BESIDE_TEXT], at),
+        "\n".join(block.thinking for block in blocks if block.thinking),
+        [_call(b, f"{at}[{place}]") for place, b in enumerate(blocks) if b.type == "tool_use"],
+    )
+
+
+_READERS = {"system": _system, "user": _user, "assistant": _assistant}
+
+
+def _text(blocks: list[Block], at: str) -> str:
+    for block in blocks:
+        if block.type != "text":
+            raise invalid(f"{at}: a block of type {block.type} is not supported here", at)
+    return "\n".join(block.text for block in blocks if block.text)
+
+
+def _call(block: Block, at: str) -> Call:
+    arguments = (present(block.input) or b"{}").decode(errors="replace")
+    if not arguments.startswith("{"):
+        raise mistyped(f"{at}.input: Expected `object`", f"{at}.input")
+    return Call(required(block.id, f"{at}.id"), required(block.name, f"{at}.name"), arguments)
+
+
+def _result(block: Block, at: str) -> Message:
+    content = parse(block.content, cast(type[Content], Content), f"{at}.content")
+    text = "\n".join(map(_shown, _blocks(content)))
+    call_id = required(block.tool_use_id, f"{at}.tool_use_id")
+    return Message("tool", f"Error: {text}" if block.is_error else text, call_id=call_id)
+
+
+def _shown(block: Block) -> str:
+    """A client resends a result on every turn, so a refusal would end the conversation."""
+    if block.type == "text":
+        return block.text or ""
+    if block.type == "tool_reference":
+        return f"The tool {block.tool_name} is available."
+    return f"[The tool's {block.type} is left out: this model cannot read it.]"
+
+
+def required(value: str | None, param: str) -> str:
+    if not value:
+        raise invalid(f"{param} is required", param)
+    return value

@@ -66,6 +66,7 @@ SMOLLM_2 = replace(MISTRAL_LIST, trigger="<tool_call>", end="]</tool_call>", in_
 
 # The first entry whose marks all stand in a model's template is that model's.
 _CALLS = [
+    (["<tool_calls>"], GENERAL),
     (["<tool_call>", "<function=", "<parameter="], QWEN_XML),
     (["<tool_call>", '"arguments"', "tool_calls"], HERMES),
     (["<tool_call>", '\\"arguments\\"', "tool_calls"], HERMES),
@@ -74,7 +75,7 @@ _CALLS = [
     (["[TOOL_CALLS]", "[CALL_ID]"], replace(MISTRAL, middle="[CALL_ID]a1b2c3d4e[ARGS]")),
     (["[TOOL_CALLS]", "[ARGS]"], MISTRAL),
     (["[TOOL_CALLS]"], MISTRAL_LIST),
-    (["named SmolLM, trained by"], SMOLLM_2),
+    (["SmolLM, trained by Hugging Face<|im_end|>"], SMOLLM_2),
 ]
 _THINKING = [
     ThinkingSyntax("<think>", "</think>", "\n\n"),

@@ -14,6 +14,7 @@ from ferrule.core.events import (
     Event,
     Finish,
     Progress,
+    Started,
     Text,
     Usage,
 )

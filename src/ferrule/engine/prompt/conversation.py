@@ -19,6 +19,7 @@ _TOOLS = """You can call these tools:
 To call a tool, reply in this form:
 {example}
 When no tool is needed, or you have its result, reply in plain words."""
+_RESULT = "The tool returned:\n{}\n\nIf that is enough, now answer me in plain words."
 
 
 class Conversation:
@@ -80,7 +81,7 @@ class Conversation:
     def _as_text(self, message: Message, syntax: CallSyntax) -> list[Turn]:
         text = self._shield.text(message.text)
         if message.role == "tool":
-            return [{"role": "user", "content": f"<tool_response>\n{text}\n</tool_response>"}]
+            return [{"role": "user", "content": _RESULT.format(text)}]
         if calls := [(self._shield.text(c.name), _json(self._arguments(c))) for c in message.calls]:
             text = "\n".join(filter(None, [text, syntax.write(calls)]))
         return [{"role": message.role, "content": text}]

@@ -228,6 +228,40 @@ def test_an_image_in_a_result_becomes_a_note(seen):
     assert shown == "Saved\n[The tool's image is left out: this model cannot read it.]"
 
 
+def test_the_shapes_that_claude_code_sends_are_understood(seen):
+    cached = {"cache_control": {"type": "ephemeral"}}
+    notes = {"role": "system", "content": "In a folder", "output_config": {"effort": "low"}}
+    messages = after_call(result([{"type": "tool_reference", "tool_name": "second"}], **cached))
+    request = seen(
+        system=[text("Help") | cached],
+        messages=[messages[0], notes, *messages[1:]],
+        tools=[TOOLS[0], TOOLS[1] | {"defer_loading": True}],
+        max_tokens=128_000,
+        thinking={"type": "adaptive", "display": "omitted"},
+        output_config={"effort": "high"},
+        context_management={"edits": [{"type": "clear_thinking_20251015", "keep": "all"}]},
+        metadata={"user_id": "someone"},
+    )
+    assert [m.role for m in request.messages] == ["system", "user", "system", "assistant", "tool"]
+    assert request.messages[-1].text == "The tool second is available."
+    assert [tool.name for tool in request.tools] == ["first", "second"]
+
+
+def test_system_turns_add_and_remove_tools(seen):
+    def change(kind, **tool):
+        return {"role": "system", "content": [{"type": f"tool_{kind}", "tool": tool}]}
+
+    changes = [
+        change("removal", type="tool_reference", name="first"),
+        change("removal", type="tool_reference", name="second"),
+        change("addition", type="tool_reference", name="second"),
+        change("addition", type="tool_definition", definition=TOOLS[0] | {"name": "third"}),
+    ]
+    request = seen(tools=TOOLS, messages=[*user("Hi"), *changes])
+    assert [tool.name for tool in request.tools] == ["second", "third"]
+    assert request.messages == [Message("user", "Hi")]
+
+
 def test_numbers_keep_their_precision(client, backend):
     number = "0.12345678901234567890123"
     tool = {"name": "first", "input_schema": {"properties": {"a": {"maximum": "N"}}}}
@@ -268,6 +302,13 @@ def test_tool_choice_is_passed_on(client, backend, choice, expected):
         ({"thinking": {"type": "adaptive"}, "output_config": {"effort": "max"}}, "max"),
         ({"thinking": {"type": "disabled"}, "output_config": {"effort": "max"}}, "none"),
         ({"output_config": {"effort": "low"}}, "low"),
+        (
+            {
+                "output_config": {"effort": "low"},
+                "messages": [{"role": "system", "content": [], "output_config": {"effort": "max"}}],
+            },
+            "max",
+        ),
     ],
 )
 def test_thinking_and_effort_set_the_reasoning(fields, expected):

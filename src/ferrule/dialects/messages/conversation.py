@@ -6,11 +6,12 @@ from typing import cast
 
 from ferrule.core.errors import invalid, mistyped
 from ferrule.core.request import Call, Message
-from ferrule.dialects.messages.types import Block, Content, Turn
+from ferrule.dialects.messages.types import Block, Content, ToolChange, Turn
 from ferrule.dialects.wire import parse, present
 
 _BILLING_HEADER = "x-anthropic-billing-header:"
 _BESIDE_TEXT = ("thinking", "redacted_thinking", "tool_use")
+_TOOL_CHANGES = ("tool_addition", "tool_removal")
 
 
 def conversation(system: Content, turns: list[Turn]) -> tuple[list[Message], str]:
@@ -23,6 +24,14 @@ def conversation(system: Content, turns: list[Turn]) -> tuple[list[Message], str
     return messages, ""
 
 
+def tool_changes(turns: list[Turn]) -> Iterator[tuple[ToolChange, bool]]:
+    """Each tool that a system turn names, and whether it is offered from there on."""
+    blocks = (block for turn in turns if turn.role == "system" for block in _blocks(turn.content))
+    for block in blocks:
+        if block.tool and block.type in _TOOL_CHANGES:
+            yield block.tool, block.type == "tool_addition"
+
+
 def _blocks(content: Content) -> list[Block]:
     return [Block("text", content)] if isinstance(content, str) else content or []
 
@@ -30,7 +39,7 @@ def _blocks(content: Content) -> list[Block]:
 def _system(blocks: list[Block], at: str) -> Iterator[Message]:
     # The billing header differs from request to request, and would defeat the prefix cache.
     kept = [block for block in blocks if not (block.text or "").startswith(_BILLING_HEADER)]
-    if text := _text(kept, at):
+    if text := _text([block for block in kept if block.type not in _TOOL_CHANGES], at):
         yield Message("system", text)
 
 

@@ -2,7 +2,7 @@
 
 from ferrule.core.errors import invalid
 from ferrule.core.request import Effort, JsonFormat, Request, Sampling, Tool
-from ferrule.dialects.messages.conversation import conversation, required
+from ferrule.dialects.messages.conversation import conversation, required, tool_changes
 from ferrule.dialects.messages.types import (
     MessagesRequest,
     OutputConfig,
@@ -27,10 +27,10 @@ def decode(body: bytes) -> tuple[Request, list[str]]:
         sampling=Sampling(sent.temperature, sent.top_p, sent.top_k),
         stop=[text for text in sent.stop_sequences or [] if text],
         format=_format(config.format or sent.output_format),
-        reasoning=_reasoning(sent.thinking, config.effort),
+        reasoning=_reasoning(sent.thinking, _effort(sent)),
         stream=bool(sent.stream),
     )
-    request.tools, skipped = _tools(sent.tools or [])
+    request.tools, skipped = _tools(_offered(sent))
     if sent.tool_choice:
         _choose(request, sent.tool_choice, skipped)
     return request, [str(tool.type) for tool in skipped]
@@ -38,6 +38,12 @@ def decode(body: bytes) -> tuple[Request, list[str]]:
 
 def _format(sent: OutputFormat | None) -> JsonFormat | None:
     return json_format(sent.type, sent.schema, True, None, "output_config.format") if sent else None
+
+
+def _effort(sent: MessagesRequest) -> Effort | None:
+    """The latest that a turn sets, or else the request's."""
+    configs = [sent.output_config, *(turn.output_config for turn in sent.messages)]
+    return next((config.effort for config in reversed(configs) if config and config.effort), None)
 
 
 def _reasoning(thinking: Thinking | None, effort: Effort | None) -> Effort | int | None:
@@ -48,6 +54,16 @@ def _reasoning(thinking: Thinking | None, effort: Effort | None) -> Effort | int
     if thinking.type == "enabled" and thinking.budget_tokens is not None:
         return thinking.budget_tokens or "none"
     return effort or "medium"
+
+
+def _offered(sent: MessagesRequest) -> list[ToolDefinition]:
+    changes = list(tool_changes(sent.messages))
+    inline = {
+        change.definition.name: change.definition for change, _ in changes if change.definition
+    }
+    declared = [tool for tool in sent.tools or [] if tool.name not in inline]
+    offered = {(change.definition or change).name: added for change, added in changes}
+    return [tool for tool in (*declared, *inline.values()) if offered.get(tool.name, True)]
 
 
 def _tools(sent: list[ToolDefinition]) -> tuple[list[Tool], list[ToolDefinition]]:

@@ -8,6 +8,21 @@ from ferrule.core.request import Effort
 from ferrule.dialects.wire import ABSENT, Stops, Temperature, TokenLimit, TopK, TopP
 
 
+class ToolDefinition(Struct):
+    type: str | None = None
+    name: str | None = None
+    description: str | None = None
+    input_schema: Raw = ABSENT
+    strict: bool | None = None
+
+
+class ToolChange(Struct):
+    """The tool that a system turn adds or removes, by name or by value."""
+
+    name: str | None = None
+    definition: ToolDefinition | None = None
+
+
 class Block(Struct):
     """Any block. The shape of `content` depends on `type`, so it is read once that is known."""
 
@@ -21,22 +36,26 @@ class Block(Struct):
     content: Raw = ABSENT
     is_error: bool | None = None
     tool_name: str | None = None
+    tool: ToolChange | None = None
 
 
 Content = str | list[Block] | None
 
 
+class OutputFormat(Struct):
+    type: str
+    schema: Raw = ABSENT
+
+
+class OutputConfig(Struct):
+    format: OutputFormat | None = None
+    effort: Effort | None = None
+
+
 class Turn(Struct):
     role: Literal["system", "user", "assistant"]
     content: Content
-
-
-class ToolDefinition(Struct):
-    type: str | None = None
-    name: str | None = None
-    description: str | None = None
-    input_schema: Raw = ABSENT
-    strict: bool | None = None
+    output_config: OutputConfig | None = None
 
 
 class ToolChoice(Struct):
@@ -48,16 +67,6 @@ class ToolChoice(Struct):
 class Thinking(Struct):
     type: Literal["enabled", "adaptive", "between_tools", "disabled"]
     budget_tokens: Annotated[int, Meta(ge=0, lt=2**31)] | None = None
-
-
-class OutputFormat(Struct):
-    type: str
-    schema: Raw = ABSENT
-
-
-class OutputConfig(Struct):
-    format: OutputFormat | None = None
-    effort: Effort | None = None
 
 
 class MessagesRequest(Struct):

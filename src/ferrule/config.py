@@ -50,6 +50,7 @@ class ModelConfig(Section):
     sampling: Sampling = field(default_factory=Sampling)
     default_max_tokens: Positive = 4096
     response_format: Literal["json_schema", "json_object", "none"] = "json_schema"
+    tools: bool = True
     price: Price = field(default_factory=Price)
 
     slots: Annotated[int, Meta(ge=1, le=192)] = 16
@@ -63,8 +64,11 @@ class Limits(Section):
     json_depth: Annotated[int, Meta(ge=8, le=256)] = 128
     schema_bytes: Positive = 2**20
     schema_seconds: Annotated[float, Meta(gt=0)] = 5
+    tools: Positive = 512
     queue: Positive = 1024
     queue_seconds: Annotated[float, Meta(gt=0)] = 540
+    stored_response_days: Annotated[float, Meta(gt=0)] = 30
+    stored_response_bytes: Positive = 256 * 2**20
     engine_memory_mb: Positive | None = None
 
 

@@ -12,7 +12,7 @@ from starlette.types import Message, Receive, Scope, Send
 from ferrule.core.backend import Backend
 from ferrule.core.errors import ApiError
 from ferrule.core.request import new_id
-from ferrule.server import inference, information
+from ferrule.server import inference, information, responses
 from ferrule.server.answering import as_api_error
 from ferrule.server.http import json_reply
 from ferrule.server.services import Settings, open_services
@@ -27,7 +27,7 @@ class App:
             async with open_services(settings, backends) as services:
                 yield {"services": services}
 
-        routes = [*inference.ROUTES, *information.ROUTES]
+        routes = [*inference.ROUTES, *responses.ROUTES, *information.ROUTES]
         self._router = Router(routes, redirect_slashes=False, lifespan=lifespan)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:

@@ -54,10 +54,12 @@ async def open_services(
         meters = Meters(store.ledger)
         catalogue = Catalogue(models, config.default_model)
         leases = asyncio.create_task(meters.keep_leases())
+        sweeps = asyncio.create_task(store.responses.keep_swept())
         try:
             yield Services(
                 config, store, Pipeline(catalogue, Schemas(helpers, config.limits), meters)
             )
         finally:
             leases.cancel()
+            sweeps.cancel()
             await helpers.close()

@@ -1,4 +1,4 @@
-"""Accounts, keys and the ledger."""
+"""Accounts, keys, the ledger and stored responses."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -10,6 +10,7 @@ from ferrule.store.keys import Keys
 from ferrule.store.lanes import Lanes
 from ferrule.store.ledger import Ledger
 from ferrule.store.migrations import migrate
+from ferrule.store.responses import Responses
 from ferrule.store.sqlite import Sqlite
 
 
@@ -20,6 +21,7 @@ class Store:
         self.accounts = Accounts(database, self.lanes)
         self.keys = Keys(database)
         self.ledger = Ledger(database, self.lanes)
+        self.responses = Responses(database)
 
 
 @asynccontextmanager

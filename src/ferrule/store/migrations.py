@@ -4,7 +4,7 @@ from ferrule.core.errors import SetupError
 from ferrule.store.database import Database
 
 _TERMS = {
-    "sqlite": {"serial": "INTEGER PRIMARY KEY"},
+    "sqlite": {"serial": "INTEGER PRIMARY KEY", "bytes": "BLOB"},
 }
 
 # A statement is for every database, or a table of variants by dialect.
@@ -96,6 +96,21 @@ STEPS: list[list[str | dict[str, str]]] = [
             "sqlite": """CREATE TRIGGER ledger_no_delete BEFORE DELETE ON ledger
                 BEGIN SELECT RAISE(ABORT, 'the ledger is append-only'); END""",
         },
+    ],
+    [
+        """CREATE TABLE responses (
+            id TEXT PRIMARY KEY,
+            account BIGINT NOT NULL,
+            previous TEXT,
+            expires DOUBLE PRECISION NOT NULL,
+            input {bytes} NOT NULL,
+            output {bytes} NOT NULL,
+            body {bytes}
+        )""",
+        "CREATE INDEX responses_by_previous ON responses (previous) WHERE previous IS NOT NULL",
+        "CREATE INDEX responses_by_account ON responses (account, expires) WHERE body IS NOT NULL",
+        "CREATE INDEX responses_by_expiry ON responses (expires) WHERE body IS NOT NULL",
+        "CREATE TABLE response_totals (account BIGINT PRIMARY KEY, bytes BIGINT NOT NULL)",
     ],
 ]
 

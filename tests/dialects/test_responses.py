@@ -255,6 +255,22 @@ def test_a_custom_tool_takes_plain_text(client, backend):
     assert "a+" in given_to(backend).tools[0].description
 
 
+@pytest.mark.parametrize("streamed", [False, True])
+def test_a_custom_call_without_its_input_is_a_violation(client, backend, streamed):
+    backend.will(call("patch", '{"input":1}'))
+    with pytest.raises(openai.APIError) as failure:
+        (stream if streamed else create)(client, tools=[CUSTOM])
+    assert failure.value.code == "schema_violation"
+
+
+def test_a_turn_of_very_many_items_is_one_message(client, backend):
+    thought = {"type": "reasoning", "summary": [{"type": "summary_text", "text": "ab"}]}
+    answers = [{"role": "assistant", "content": text} for text in ("One", "Two")]
+    client.http.post("/v1/responses/input_tokens", json={"input": [thought] * 5000 + answers})
+    expected = [Message("assistant", "One", "ab" * 5000), Message("assistant", "Two")]
+    assert given_to(backend).messages == expected
+
+
 def test_allowed_tools_narrow_the_offer(client, backend):
     backend.will(call("second"))
     allowed = [{"type": "function", "name": "second"}]
@@ -319,6 +335,7 @@ SEARCH = {"type": "web_search"}
         ({"reasoning": {"effort": "huge"}}, 400, "reasoning.effort"),
         ({"text": {"format": {"type": "json_schema"}}}, 400, "needs a schema"),
         ({"tools": [{"type": "function"}]}, 422, "tools[0].name"),
+        ({"tools": [NAMESPACE | {"name": "n" * 257}]}, 400, "tools[0].name"),
         ({"tools": [NAMESPACE, {"name": "files__first"}]}, 400, "files__first"),
         ({"tools": TOOLS, "tool_choice": {"type": "function", "name": "third"}}, 400, "third"),
         ({"tools": [SEARCH], "tool_choice": SEARCH}, 400, "[search]"),

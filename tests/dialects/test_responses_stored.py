@@ -35,7 +35,7 @@ def assert_unknown(client, response):
             read(response.id)
     with pytest.raises(openai.NotFoundError):
         create(client, [{"type": "item_reference", "id": response.output[0].id}])
-    with pytest.raises(openai.BadRequestError, match="Previous response .* not found"):
+    with pytest.raises(openai.BadRequestError, match=r"Previous response .* not found"):
         create(client, previous_response_id=response.id)
 
 

@@ -1,8 +1,10 @@
 """The Responses routes: those of a dialect, and the conversations that it keeps."""
 
+import asyncio
 import time
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
+from typing import TypeVar
 
 from starlette.requests import Request as Http
 from starlette.responses import Response
@@ -23,7 +25,10 @@ from ferrule.server.http import authenticate, json_reply, read_body, request_id,
 from ferrule.store.keys import Caller
 from ferrule.store.responses import Items, Stored
 
+T = TypeVar("T")
+
 _DAY = 86_400
+_QUICK_BYTES = 256 * 2**10
 
 
 class _Conversation:
@@ -43,11 +48,11 @@ class _Conversation:
         body = await read_body(self._http)
         self._grow(len(body))
         sent = read_request(body)
-        for item in read_items(sent.input, request_id(self._http)):
+        for item in await self._work(lambda: read_items(sent.input, request_id(self._http))):
             self._own.append(await self._recall(item.id or "") if item.type == REFERENCE else item)
         if sent.previous_response_id:
             await self._continue(sent.previous_response_id)
-        return decode(sent, self._earlier + self._own)
+        return await self._work(lambda: decode(sent, self._earlier + self._own))
 
     async def save(self, exchange: ResponsesExchange, previous: str | None) -> None:
         expires = time.time() + self._limits.stored_response_days * _DAY
@@ -74,6 +79,10 @@ class _Conversation:
             raise ApiError(404, f"Item with id '{id}' not found.", param="input")
         self._grow(len(encode(self._recalled[id])))
         return self._recalled[id]
+
+    async def _work(self, work: Callable[[], T]) -> T:
+        """Going through a large conversation item by item would stall the other requests."""
+        return await asyncio.to_thread(work) if self._size > _QUICK_BYTES else work()
 
     def _grow(self, size: int) -> None:
         self._size += size

@@ -3,6 +3,7 @@
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ferrule.core.errors import invalid, mistyped
 from ferrule.core.request import Call, JsonFormat, Message, Request, Sampling
@@ -66,22 +67,29 @@ def _format(sent: ResponsesRequest) -> JsonFormat | None:
 
 
 def _messages(items: list[Item]) -> list[Message]:
-    messages: list[Message] = []
-    for message in (_message(item) for item in items if item.type != "additional_tools"):
-        if messages and _continues(messages[-1], message):
-            last = messages[-1]
-            last.text += message.text
-            last.reasoning += message.reasoning
-            last.calls += message.calls
-        elif message != Message("assistant"):
-            messages.append(message)
-    return messages
-
-
-def _continues(last: Message, message: Message) -> bool:
     """A model's turn comes as several items, and templates want results right after calls."""
-    unfinished = bool(last.calls or message.calls or not last.text)
-    return last.role == message.role == "assistant" and unfinished
+    turns: list[list[Message]] = []
+    called = False
+    for message in (_message(item) for item in items if item.type != "additional_tools"):
+        if turns and turns[-1][-1].role == message.role == "assistant":
+            continues = called or bool(message.calls) or not turns[-1][-1].text
+        else:
+            continues = called = False
+        called |= bool(message.calls)
+        if continues:
+            turns[-1].append(message)
+        elif message != Message("assistant"):
+            turns.append([message])
+    return [_joined(turn) for turn in turns]
+
+
+def _joined(turn: list[Message]) -> Message:
+    return replace(
+        turn[0],
+        text="".join(message.text for message in turn),
+        reasoning="".join(message.reasoning for message in turn),
+        calls=[call for message in turn for call in message.calls],
+    )
 
 
 def _message(item: Item) -> Message:

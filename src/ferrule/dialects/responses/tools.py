@@ -1,6 +1,7 @@
 """Function, custom and namespace tools as the plain functions that a model is given."""
 
 import re
+from collections import defaultdict
 from typing import Any
 
 import msgspec
@@ -46,6 +47,7 @@ class Toolbox:
     def __init__(self) -> None:
         self._tools: dict[str, Tool] = {}
         self._origins: dict[str, Origin] = {}
+        self._flat_names: defaultdict[str, set[str]] = defaultdict(set)
         self._hosted: dict[str, None] = {}
 
     @property
@@ -104,6 +106,7 @@ class Toolbox:
             tool.description = f"{within.description}\n\n{tool.description}".strip()
             within.description = None
         self._tools[name] = tool
+        self._flat_names[origin.name].add(name)
 
     def _named(self, choice: ToolChoice) -> str:
         if choice.type not in ("function", "custom"):
@@ -111,10 +114,10 @@ class Toolbox:
         name = flat_name(choice.name or "", choice.namespace)
         if name in self._tools:
             return name
-        members = [flat for flat, origin in self._origins.items() if origin.name == name]
+        members = self._flat_names[name]
         if len(members) != 1:
             raise invalid(f"tool_choice names `{name}`, which is not one tool", "tool_choice")
-        return members[0]
+        return next(iter(members))
 
 
 def one_line(schema: Raw) -> Raw:

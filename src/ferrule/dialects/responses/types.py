@@ -49,7 +49,7 @@ class CustomFormat(Struct, omit_defaults=True):
 
 
 class SentTool(Struct):
-    name: str
+    name: Annotated[str, Meta(min_length=1, max_length=256)]
     description: str | None = None
     parameters: Raw = ABSENT
     strict: bool | None = None

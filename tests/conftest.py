@@ -2,6 +2,7 @@ import pytest
 from hypothesis import settings
 
 from tests.support.command import MEDIUM, serving
+from tests.support.conformance import check_recorded
 from tests.support.puppet import Puppet
 from tests.support.scripted import ScriptedBackend
 from tests.support.threads import app_in_thread, engine_in_thread
@@ -9,6 +10,13 @@ from tests.support.tiny import tiny_model
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _every_reply_conforms():
+    yield
+    check_recorded()
+
 
 CATALOGUE = {
     "plain": {"aliases": ["claude-*"]},

@@ -35,7 +35,11 @@ TWO_BLOCKS = f"<tool_call>\n{GET}\n</tool_call>\n<tool_call>\n{TIME}\n</tool_cal
 FAMILIES = {
     "general": ("", (), TWO_BLOCKS),
     "hermes": ('<tool_call> "arguments" tool_calls', TAGS, TWO_BLOCKS),
-    "smollm": ("SmolLM, trained by Hugging Face<|im_end|>", (), f"<tool_call>[{GET}, {TIME}]</tool_call>"),
+    "smollm": (
+        "SmolLM, trained by Hugging Face<|im_end|>",
+        (),
+        f"<tool_call>[{GET}, {TIME}]</tool_call>",
+    ),
     "mistral-list": ("[TOOL_CALLS]", ("[TOOL_CALLS]",), f"[TOOL_CALLS][{GET}, {TIME}]"),
     "mistral": (
         "[TOOL_CALLS] [ARGS]",

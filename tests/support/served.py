@@ -14,6 +14,7 @@ import openai
 from ferrule.store import open_store
 from ferrule.store.accounts import TopUp
 from ferrule.store.audit import differences
+from tests.support.conformance import record
 
 _names = (f"account-{number}" for number in itertools.count())
 
@@ -46,6 +47,7 @@ class Customer:
         self.served, self.id, self.name, self.key = served, account.id, account.name, key
         headers = {"authorization": f"Bearer {key}"}
         self.http = httpx2.Client(base_url=served.url, headers=headers, timeout=300, verify=False)
+        self.http.event_hooks["response"].append(record)
         self.openai = openai.OpenAI(
             base_url=f"{served.url}/v1", api_key=key, max_retries=0, http_client=self.http
         )

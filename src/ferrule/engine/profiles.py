@@ -44,6 +44,8 @@ HERMES = CallSyntax(
     again='\n<tool_call>\n{"name": "',
 )
 GENERAL = replace(HERMES, in_template=False)
+BARE = CallSyntax(trigger="", middle="", in_template=False)
+"""The arguments alone, for the one tool that must be called."""
 QWEN_XML = CallSyntax(
     trigger="<tool_call>",
     head="\n<function=",

@@ -5,11 +5,14 @@ from typing import NamedTuple
 
 from ferrule.engine.decoding import xml
 from ferrule.engine.decoding.scanner import BLANKS, Place, Scan
+from ferrule.engine.profiles import BARE
 from ferrule.engine.protocol import Task, Tools
 from ferrule.engine.vocabulary import Vocabulary
 
 
 def reply_grammar(task: Task, vocabulary: Vocabulary) -> str:
+    if task.tools and task.tools.syntax == BARE:
+        return f"start: %json {next(iter(task.tools.shapes.values())).steering}"
     options = [f"%json {task.answer.steering}"] if task.answer else []
     rules = _call_rules(task.tools, vocabulary) if task.tools else []
     return "\n".join([f"start: {' | '.join(options + ['calls'] * bool(rules))}", *rules])
@@ -70,6 +73,9 @@ class Reader:
         return cursor, steps
 
     def _in_syntax(self, cursor: Cursor, piece: bytes, steps: list[Step]) -> tuple[Cursor, bytes]:
+        if self._tools and self._tools.syntax == BARE:
+            steps.extend(self._tools.shapes)
+            return Cursor(scan=Scan(), calls=1), piece
         between = cursor.between + piece[:1].strip(BLANKS)
         if self._may_answer and not cursor.calls and not self._could_be_call(between):
             return Cursor(scan=Scan()), cursor.between + piece

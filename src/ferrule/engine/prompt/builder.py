@@ -4,8 +4,9 @@ from typing import Any, NamedTuple
 
 from ferrule.core.backend import Job
 from ferrule.core.errors import too_long
+from ferrule.core.request import Message
 from ferrule.engine.decoding.xml import parameters
-from ferrule.engine.profiles import GENERAL, CallSyntax, call_syntax, thinking_syntax
+from ferrule.engine.profiles import BARE, GENERAL, CallSyntax, call_syntax, thinking_syntax
 from ferrule.engine.prompt.conversation import Conversation
 from ferrule.engine.prompt.shield import Shield
 from ferrule.engine.prompt.template import Template
@@ -37,13 +38,20 @@ class PromptBuilder:
         variables: dict[str, Any] = {"enable_thinking": thinks}
         if tools and syntax.in_template:
             variables["tools"] = self._conversation.tools(tools)
-        turns = self._conversation.turns(request.messages, tools, syntax)
+        if syntax is BARE:
+            # A small model fills in a record far better than it composes a call.
+            notes = [tools[0].description, job.arguments[tools[0].name].notes]
+            turns = self._conversation.turns(_asking(request.messages, notes), [], self._calls)
+        else:
+            turns = self._conversation.turns(request.messages, tools, syntax)
         text, is_open = self._set_thinking(self._template.render(turns, **variables), thinks)
         return Built(self._encode(text + self._shield.text(request.prefill)), syntax, is_open)
 
     def _syntax(self, job: Job) -> CallSyntax:
         """The model's own, unless that cannot express this request's calls."""
         own = self._calls
+        if job.request.forced_tool and not own.in_template:
+            return BARE
         if own.resembles_json and job.answer and job.arguments:
             return GENERAL
         if own.xml and any(parameters(shape) is None for shape in job.arguments.values()):
@@ -67,3 +75,10 @@ class PromptBuilder:
             scaled = len(self._vocabulary.encode_prompt(sample)) * len(text) // len(sample)
             raise too_long(max(scaled, self._context + 1), self._context)
         return self._vocabulary.encode_prompt(text)
+
+
+def _asking(messages: list[Message], notes: list[str]) -> list[Message]:
+    text = "\n".join(filter(None, ["Reply with JSON.", *notes]))
+    if messages[-1].role != "user":
+        return [*messages, Message("user", text)]
+    return [*messages[:-1], Message("user", f"{messages[-1].text}\n\n{text}")]

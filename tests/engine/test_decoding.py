@@ -136,3 +136,48 @@ def test_penalties_discourage_repeats(engine, puppet):
     assert engine.chat(**fields).choices[0].message.content == "aaaa"
     assert engine.chat(**fields, presence_penalty=1).choices[0].message.content == "abca"
     assert engine.chat(**fields, frequency_penalty=1).choices[0].message.content == "abca"
+
+
+UNIQUE = {"type": "array", "items": {"type": "string"}, "uniqueItems": True}
+
+
+def test_a_repeated_item_is_taken_back_as_it_closes(engine, puppet):
+    puppet.says('["x","y","x","z"]')
+    reply = engine.chat(response_format=schema_format(UNIQUE))
+    assert json.loads(reply.choices[0].message.content) == ["x", "y"]
+    assert sum(spans[0].position == 0 for spans in puppet.batches) == 1
+    assert reply.usage.completion_tokens <= len(reply.choices[0].message.content)
+
+
+def test_an_array_that_must_go_on_gets_another_item(engine, puppet):
+    puppet.prefers(lambda piece: piece == b"r")
+    colours = {"enum": ["red", "green", "blue", "black", "white"]}
+    assert len(answer(engine, UNIQUE | {"items": colours, "minItems": 4})) == 4
+
+
+def test_a_retry_keeps_what_came_before_the_failed_value(engine, puppet):
+    members = {"kept": {"type": "string"}, "code": {"type": "string", "pattern": "^(?!x$)[a-z]$"}}
+    puppet.says('{"kept":"a long and right value","code":"x"}')
+    schema = {"type": "object", "properties": members, "required": list(members)}
+    assert answer(engine, schema, temperature=0)["kept"] == "a long and right value"
+    assert len(puppet.batches) < 45
+
+
+@pytest.mark.parametrize(
+    ("script", "schema"),
+    [
+        ('"' + "over and " * 150, {"type": "string"}),
+        ("[" + '"the same",' * 150, {"type": "array"}),
+        ('{"name":"a"' + "".join(f',"k{n}":{n}' for n in range(99)), {"properties": {"name": {}}}),
+    ],
+    ids=["string", "array", "properties"],
+)
+def test_a_model_that_rambles_is_brought_to_an_end(engine, puppet, script, schema):
+    puppet.says(script)
+    answer(engine, schema, max_tokens=600)
+
+
+@pytest.mark.parametrize("value", ["0" * 200, {"name": "a"} | {f"k{n}": n for n in range(9)}])
+def test_what_the_prompt_holds_is_never_cut(engine, puppet, value):
+    puppet.says(text := json.dumps(value))
+    assert answer(engine, {"properties": {"name": {}}}, text=f"Copy {text}") == value

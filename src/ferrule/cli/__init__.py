@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from ferrule.cli import accounts, keys, ledger, serving
+from ferrule.cli import accounts, keys, ledger, schema, serving
 from ferrule.core.errors import ApiError, SetupError
 
 app = typer.Typer(
@@ -19,6 +19,7 @@ app.command()(serving.pull)
 app.add_typer(accounts.app, name="accounts")
 app.add_typer(keys.app, name="keys")
 app.add_typer(ledger.app, name="ledger")
+app.add_typer(schema.app, name="schema")
 
 
 def main() -> None:

@@ -20,6 +20,10 @@ class Shape(Struct, frozen=True):
     """Whether all that `steering` admits is valid."""
     notes: str
     """The descriptions, as the model reads them."""
+    keys: frozenset[str]
+    """Every property name that the schema declares."""
+    unique: frozenset[tuple[str | None, ...]]
+    """The paths of arrays whose items must differ. None stands for any index."""
 
 
 class Job(Struct):
@@ -39,6 +43,8 @@ class Violation(Struct):
     message: str
     path: list[str | int] = []
     keyword: str = ""
+    tool: str | None = None
+    """Whose arguments `text` is, if it is not the answer."""
 
 
 class Prompt(Protocol):

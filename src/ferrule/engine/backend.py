@@ -8,8 +8,10 @@ from ferrule.core.backend import Job, Violation
 from ferrule.core.events import Event
 from ferrule.core.request import Sampling
 from ferrule.engine.link import Link
+from ferrule.engine.profiles import BARE
 from ferrule.engine.prompt.builder import Built, PromptBuilder
 from ferrule.engine.protocol import ModelSpec, Task, Thought, Tools
+from ferrule.engine.rewind import rewind
 from ferrule.engine.vocabulary import Vocabulary
 
 _LLAMA_DEFAULTS = Sampling(temperature=0.8, top_p=0.95, top_k=40)
@@ -58,7 +60,9 @@ class EmbeddedPrompt:
     def generate(self, limit: int, violation: Violation | None) -> AsyncGenerator[Event, None]:
         job, backend = self.job, self.backend
         sampling = job.request.sampling.over(backend.sampling)
-        if violation:
+        alone = violation and (violation.tool is None or self.built.calls == BARE)
+        back = rewind(violation) if violation and alone else None
+        if violation and not back:
             sampling.temperature, sampling.seed = _RETRY_TEMPERATURE, None
         task = Task(
             account=job.account,
@@ -68,6 +72,7 @@ class EmbeddedPrompt:
             stop=job.request.stop,
             answer=None if job.request.tool_choice == "required" else job.answer,
             tools=self._tools(),
+            rewind=back,
             thought=self._thought(limit),
         )
         return backend.link.generate(backend.spec, task)

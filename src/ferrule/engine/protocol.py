@@ -48,6 +48,13 @@ class Thought(Struct):
     """Whether the prompt has opened the block. If not, the model may."""
 
 
+class Rewind(Struct):
+    """An earlier answer up to the start, and up to the end, of the value that failed."""
+
+    kept: bytes
+    rejected: bytes
+
+
 class Task(Struct, kw_only=True):
     """One generation, in tokens."""
 
@@ -59,6 +66,7 @@ class Task(Struct, kw_only=True):
     answer: Shape | None = None
     tools: Tools | None = None
     thought: Thought | None = None
+    rewind: Rewind | None = None
 
 
 class Submit(Struct, tag=True):

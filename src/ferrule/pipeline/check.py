@@ -45,6 +45,7 @@ class _Promise:
     def restart(self) -> None:
         self._shape: Shape | None = self._answer
         self._text: list[str] = []
+        self._tool: str | None = None
 
     def covers(self, event: Event) -> bool:
         return isinstance(event, CallStart) or (isinstance(event, Text) and bool(self._answer))
@@ -52,11 +53,13 @@ class _Promise:
     async def judge(self, event: Event) -> Violation | None:
         if isinstance(event, CallStart):
             self._shape, self._text = self._tools.get(event.name), []
+            self._tool = event.name
         elif isinstance(event, Text | Arguments):
             self._text.append(event.text)
         elif isinstance(event, CallEnd) or (isinstance(event, Finish) and event.reason == "stop"):
             shape, self._shape = self._shape, None
-            return await self._schemas.violation(shape, "".join(self._text)) if shape else None
+            if shape and (found := await self._schemas.violation(shape, "".join(self._text))):
+                return replace(found, tool=self._tool)
         return None
 
 

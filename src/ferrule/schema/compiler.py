@@ -1,36 +1,82 @@
-"""From a caller's schema to a grammar and a validator."""
+"""From a caller's schema to a grammar and a validator, pass by pass."""
 
-from decimal import Decimal
+import sys
+from functools import cached_property
 from typing import Any
 
 import msgspec
 from llguidance import LLMatcher
 
 from ferrule.core.backend import Shape
+from ferrule.schema.cases import Cases
+from ferrule.schema.drafts import ASSERTIONS, modernise, subschemas
 from ferrule.schema.errors import SchemaError
-from ferrule.schema.notes import notes
+from ferrule.schema.guidance import complaint
+from ferrule.schema.notes import declared_keys, notes, unique_arrays
+from ferrule.schema.steering import Steering
 from ferrule.schema.validator import Validator
+from ferrule.schema.values import Node, encode
 
-encode = msgspec.json.Encoder(decimal_format="number").encode
-decode = msgspec.json.Decoder(float_hook=Decimal).decode
+# A chain of references is followed by recursion, which in Python 3.11 uses no C stack.
+sys.setrecursionlimit(max(sys.getrecursionlimit(), 4000))
 
 
 class CompiledSchema:
     def __init__(self, source: bytes, arguments: bool = False) -> None:
         """A tool's `arguments` are an object, whatever else their schema allows."""
-        self.validator = Validator(source)
-        schema = decode(source)
-        options: dict[str, Any] = {"x-guidance": {"lenient": True, "coerce_one_of": True}}
-        options |= {"type": "object"} if arguments else {}
-        steering = encode((schema if isinstance(schema, dict) else {"allOf": [schema]}) | options)
-        self.grammar = LLMatcher.grammar_from_json_schema(steering.decode())
-        failed, remarks = LLMatcher.validate_grammar_with_warnings(self.grammar)
-        if failed:
-            raise SchemaError(remarks[0])
-        self.shape = Shape(source, steering.decode(), not remarks, notes(schema))
+        self._source = source
+        try:
+            self.validator = Validator(source)
+            self._root = modernise(self.validator.schema, self.validator.draft)
+            within: list[Node] = [{"kinds": frozenset({"object"})}] if arguments else []
+            self._steering, self.checked_afterwards = _steer([*within, self._root])
+        except RecursionError:
+            raise SchemaError("its references are nested too deeply") from None
+        except SchemaError:
+            raise
+        except (
+            TypeError,
+            AttributeError,
+            ValueError,
+            ArithmeticError,
+            msgspec.DecodeError,
+        ) as error:
+            # The metaschema checks only subschemas that stand under known keywords.
+            raise SchemaError(f"a keyword has a value of the wrong form: {error}") from None
+        self.grammar = LLMatcher.grammar_from_json_schema(self._steering)
+
+    @property
+    def exact(self) -> bool:
+        return not self.checked_afterwards
+
+    @property
+    def enforced(self) -> list[str]:
+        """The keywords that the grammar enforces wherever they stand."""
+        pending = [self.validator.schema]
+        for schema in pending:
+            pending += [member for member, _ in subschemas(schema)]
+        used = {word for schema in pending if isinstance(schema, dict) for word in schema}
+        return sorted(used & ASSERTIONS - {p.rpartition("/")[2] for p in self.checked_afterwards})
+
+    @cached_property
+    def shape(self) -> Shape:
+        root = self._root
+        facts = notes(root), declared_keys(root), unique_arrays(root)
+        return Shape(self._source, self._steering, self.exact, *facts)
 
     def is_valid(self, value: Any) -> bool:
         return self.validator.violation(encode(value).decode()) is None
+
+
+def _steer(nodes: list[Node]) -> tuple[str, list[str]]:
+    cases = Cases()
+    for careful in (False, True):
+        steering = Steering(cases, careful)
+        if (document := steering.document(nodes)) is False:
+            raise SchemaError("no value can meet this schema")
+        if not (why := complaint(document)):
+            return encode(document).decode(), [f"{path}/{word}" for path, word in steering.loose]
+    raise SchemaError(why.partition("\n")[0][:300])
 
 
 def compile_schema(schema: Any) -> CompiledSchema:

@@ -1,22 +1,56 @@
-"""A schema's descriptions, as lines for the model to read. The grammar carries the rest."""
+"""What the engine needs to know of a schema beside its grammar."""
 
 from collections.abc import Iterator
-from typing import Any
+
+from ferrule.schema.values import Node
+
+Path = tuple[str | None, ...]
+"""Property names, with None for any item of an array."""
+
+_MOST_PLACES = 20_000
 
 
-def notes(schema: Any) -> str:
-    return "\n".join(dict.fromkeys(_lines(schema, "")))
+def places(root: Node, sure: bool = False) -> Iterator[tuple[Path, Node]]:
+    """Each node and where its value stands: once each, or with `sure` wherever it must hold."""
+    pending: list[tuple[Path, Node]] = [((), root)]
+    seen: set[int] = set()
+    for _ in range(_MOST_PLACES):
+        if not pending:
+            return
+        path, node = pending.pop()
+        if len(path) > 8 if sure else id(node) in seen:
+            continue
+        seen.add(id(node))
+        yield path, node
+        words = ["allOf"] if sure else ["allOf", "anyOf", "oneOf", "prefixItems"]
+        members = [(path, member) for word in words for member in node.get(word, ())]
+        members += [((*path, key), member) for key, member in node.get("properties", {}).items()]
+        if "items" in node and not (sure and "prefixItems" in node):
+            members.append(((*path, None), node["items"]))
+        if not sure:
+            values = [node.get("additionalProperties"), *node.get("patternProperties", {}).values()]
+            members += [(path, member) for member in values if member]
+        pending += reversed(members)
 
 
-def _lines(schema: Any, name: str) -> Iterator[str]:
-    if not isinstance(schema, dict):
-        return
-    if isinstance(description := schema.get("description"), str) and description.strip():
-        yield f'- "{name}": {description.strip()}' if name else description.strip()
-    for keyword, value in schema.items():
-        if keyword in ("properties", "$defs", "definitions") and isinstance(value, dict):
-            for key, member in value.items():
-                yield from _lines(member, f"{name}.{key}" if name else key)
-        elif keyword in ("items", "prefixItems", "anyOf", "oneOf", "allOf", "additionalProperties"):
-            for member in value if isinstance(value, list) else [value]:
-                yield from _lines(member, name)
+def notes(root: Node) -> str:
+    """The descriptions, as lines for the model to read. The grammar carries the rest."""
+    lines = []
+    for path, node in places(root):
+        if isinstance(text := node.get("description"), str) and (text := text.strip()):
+            name = ".".join(key for key in path if key is not None)
+            lines.append(f'- "{name}": {text}' if name else text)
+    return "\n".join(dict.fromkeys(lines))
+
+
+def declared_keys(root: Node) -> frozenset[str]:
+    words = ("properties", "required")
+    return frozenset(
+        key for _, node in places(root) for word in words for key in node.get(word, ())
+    )
+
+
+def unique_arrays(root: Node) -> frozenset[Path]:
+    if not any("uniqueItems" in node for _, node in places(root)):
+        return frozenset()
+    return frozenset(path for path, node in places(root, sure=True) if "uniqueItems" in node)

@@ -9,7 +9,6 @@ from typing import TypeVar
 from starlette.requests import Request as Http
 from starlette.responses import Response
 from starlette.routing import Route
-from starlette.types import Message, Receive, Scope, Send
 
 from ferrule.core.errors import ApiError, too_large
 from ferrule.core.events import Event, Finish
@@ -21,7 +20,7 @@ from ferrule.dialects.responses.paging import page
 from ferrule.dialects.responses.types import Item
 from ferrule.dialects.wire import encode, parse
 from ferrule.server.answering import Answer
-from ferrule.server.http import authenticate, json_reply, read_body, request_id, services
+from ferrule.server.http import Ignoring, authenticate, json_reply, read_body, request_id, services
 from ferrule.store.keys import Caller
 from ferrule.store.responses import Items, Stored
 
@@ -90,21 +89,6 @@ class _Conversation:
             raise too_large(f"The conversation is larger than {most} bytes", "body_bytes")
 
 
-class _Answer(Answer):
-    """An answer that names the tools that were skipped."""
-
-    ignored = ""
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        async def marked(message: Message) -> None:
-            if message["type"] == "http.response.start":
-                header = b"x-ferrule-ignored", self.ignored.encode()
-                message["headers"] = [*message["headers"], header]
-            await send(message)
-
-        await super().__call__(scope, receive, marked if self.ignored else send)
-
-
 async def create(http: Http) -> Response:
     caller, id = await authenticate(http), request_id(http)
     conversation = _Conversation(http, caller)
@@ -119,9 +103,8 @@ async def create(http: Http) -> Response:
                     await conversation.save(exchange, turn.sent.previous_response_id)
                 yield event
 
-    answer = _Answer(exchange, recorded())
-    answer.ignored = turn.toolbox.ignored
-    return answer
+    answer = Answer(exchange, recorded())
+    return Ignoring(turn.toolbox.ignored, answer) if turn.toolbox.ignored else answer
 
 
 async def count(http: Http) -> Response:

@@ -1,6 +1,5 @@
 """Function, custom and namespace tools as the plain functions that a model is given."""
 
-import re
 from collections import defaultdict
 from typing import Any
 
@@ -16,7 +15,6 @@ _ONE_STRING = (
     b'{"type":"object","properties":{"input":{"type":"string"}},'
     b'"required":["input"],"additionalProperties":false}'
 )
-_MOST_NAMED = 32
 
 
 class Origin(Struct, frozen=True):
@@ -51,10 +49,9 @@ class Toolbox:
         self._hosted: dict[str, None] = {}
 
     @property
-    def ignored(self) -> str:
-        """The kinds of the skipped tools, fit to be a header's value."""
-        kinds = list(self._hosted)[:_MOST_NAMED]
-        return ", ".join(re.sub(r"[^A-Za-z0-9_.-]", "_", kind[:64]) for kind in kinds)
+    def ignored(self) -> list[str]:
+        """The kinds of the skipped tools."""
+        return list(self._hosted)
 
     def origin(self, name: str) -> Origin:
         return self._origins.get(name) or Origin(name)

@@ -1,10 +1,12 @@
 """The grammar of a reply that is JSON, tool calls or either, and the reading of one."""
 
 import json
+from functools import cache
 from typing import NamedTuple
 
 from ferrule.engine.decoding import xml
-from ferrule.engine.decoding.scanner import BLANKS, Place, Scan
+from ferrule.engine.decoding.guard import BLANKS, Guard
+from ferrule.engine.decoding.scanner import Place, Scan
 from ferrule.engine.profiles import BARE
 from ferrule.engine.protocol import Task, Tools
 from ferrule.engine.vocabulary import Vocabulary
@@ -49,13 +51,23 @@ class Cursor(NamedTuple):
     blocks: xml.Blocks | None = None
     calls: int = 0
 
+    @property
+    def text(self) -> bytes:
+        return self.scan.text if self.scan else b""
+
 
 Step = str | bytes | None
 """A call's name, more of the JSON in hand, or the end of a call."""
 
 
 class Reader:
-    def __init__(self, task: Task) -> None:
+    def __init__(self, task: Task, vocabulary: Vocabulary) -> None:
+        prompt = b"".join(map(vocabulary.pieces.__getitem__, task.prompt))
+        shapes = ({"": task.answer} if task.answer else {}) | (
+            task.tools.shapes if task.tools else {}
+        )
+        self._start = cache(lambda name: Scan(Guard(shapes[name], prompt)))
+        self.forbids_repeats = any(shape.unique for shape in shapes.values())
         self._tools = tools = task.tools
         self._may_answer = task.answer is not None
         self._names: dict[bytes, str] = {}
@@ -75,16 +87,16 @@ class Reader:
     def _in_syntax(self, cursor: Cursor, piece: bytes, steps: list[Step]) -> tuple[Cursor, bytes]:
         if self._tools and self._tools.syntax == BARE:
             steps.extend(self._tools.shapes)
-            return Cursor(scan=Scan(), calls=1), piece
+            return Cursor(scan=self._start(*self._tools.shapes), calls=1), piece
         between = cursor.between + piece[:1].strip(BLANKS)
         if self._may_answer and not cursor.calls and not self._could_be_call(between):
-            return Cursor(scan=Scan()), cursor.between + piece
+            return Cursor(scan=self._start("")), cursor.between + piece
         if not self._tools or (name := self._names.get(between)) is None:
             return cursor._replace(between=between), piece[1:]
         steps.append(name)
         found = xml.parameters(self._tools.shapes[name]) if self._tools.syntax.xml else None
         blocks = None if found is None else xml.Blocks(found)
-        return Cursor(b"", Scan(), blocks, cursor.calls + 1), piece[1:]
+        return Cursor(b"", self._start(name), blocks, cursor.calls + 1), piece[1:]
 
     def _could_be_call(self, between: bytes) -> bool:
         return bool(self._names) and self._trigger.startswith(between[: len(self._trigger)])
@@ -97,7 +109,7 @@ class Reader:
         if blocks:
             blocks, piece = blocks.fed(piece)
         scan = cursor.scan.fed(piece)
-        if scan.place is not Place.END or not cursor.calls or scan.excess:
+        if scan.place is not Place.END or not cursor.calls or scan.repeat:
             steps.append(piece)
             return cursor._replace(scan=scan, blocks=blocks), b""
         steps += [scan.text[before : scan.start], None]

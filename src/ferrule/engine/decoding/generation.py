@@ -47,6 +47,10 @@ class Generation:
         tokens = [self._part.choose(logits, self._sampler)]
         while tokens and not self.finished:
             self._append(tokens.pop(0))
+            if count := self._transcript.taken_back:
+                self._transcript.taken_back = 0
+                del self.tokens[-count:]
+                break
             tokens = tokens or ([] if self.finished else self._part.forced())
         transcript, usage = self._transcript, self._usage
         events: list[Event] = [Progress(usage), *transcript.events]
@@ -59,7 +63,10 @@ class Generation:
         self.tokens.append(token)
         self._sampler.note(token)
         self._part = self._part.take(token)
-        if not self.finished and self._usage.output >= self._task.limit:
+        if (
+            not (self.finished or self._transcript.taken_back)
+            and self._usage.output >= self._task.limit
+        ):
             self._part.flush()
             self._transcript.reason = "length"
 
@@ -76,7 +83,9 @@ async def _answer(task: Task, grammars: Grammars, transcript: Transcript) -> Par
     if not task.answer and not task.tools:
         return Prose(transcript, vocabulary, task.stop)
     matcher = await grammars.matcher(reply_grammar(task, vocabulary))
-    structure = Structure(transcript, grammars, matcher, Reader(task))
+    structure = Structure(transcript, grammars, matcher, Reader(task, vocabulary))
+    if task.rewind:
+        structure.resume(task.rewind)
     if task.tools and not task.tools.required and not task.answer:
         return ProseOrCalls(transcript, vocabulary, task.stop, task.tools.syntax, structure)
     return structure

@@ -36,6 +36,10 @@ class Sampler:
         if self._presence or self._frequency:
             self._counts[token] += 1
 
+    def explore(self, logits: Logits, allowed: Mask) -> int:
+        """Draw by the model's own odds, even at temperature 0: its first choice has failed."""
+        return _EXPLORER.pick(logits, allowed)
+
     def pick(self, logits: Logits, allowed: Mask | None = None) -> int:
         best = int(logits.argmax())
         if allowed is not None and not allowed[best]:
@@ -60,3 +64,6 @@ def _nucleus_floor(weights: Logits, top_p: float) -> float:
     ordered = np.sort(weights)[::-1]
     totals = ordered.cumsum(dtype=np.float64)
     return float(ordered[totals.searchsorted(top_p * totals[-1])])
+
+
+_EXPLORER = Sampler(Sampling(temperature=1.0, top_k=40))

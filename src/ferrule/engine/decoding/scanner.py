@@ -1,18 +1,15 @@
 """Where a JSON text stands after each byte. The grammar has already ruled it well formed."""
 
 import enum
+import json
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-BLANKS = b" \t\r\n"
-DIGITS = b"0123456789"
+from ferrule.engine.decoding.guard import BLANKS, Excess, Guard
 
 _QUOTE, _BACKSLASH, _COMMA, _COLON, _OBJECT, _ARRAY = b'"\\,:{['
 _ATOM_ENDS = b",]}" + BLANKS
 _DEEPEST = 120
-_LONGEST_NUMBER = 40
-_LONGEST_RUN_IN_STRING = 160
-_LARGEST_EXPONENT = 299
 
 
 class Place(enum.Enum):
@@ -26,26 +23,27 @@ class Place(enum.Enum):
     END = enum.auto()
 
 
-class Excess(NamedTuple):
-    """The way out of a broken bound: tokens that start with one of these, or with none of them."""
-
-    characters: bytes
-    wanted: bool = False
-
-
 class Frame(NamedTuple):
     """An open object or array."""
 
     parent: "Frame | None"
     is_object: bool
-    depth: int
-    keys: tuple[bytes, ...] = ()
+    start: int
+    path: tuple[str | None, ...]
+    keys: tuple[str, ...] = ()
+    invented: int = 0
+    items: tuple[bytes, ...] = ()
+
+    @property
+    def member_path(self) -> tuple[str | None, ...]:
+        return (*self.path, self.keys[-1] if self.is_object else None)
 
 
 @dataclass(slots=True)
 class Scan:
     """Never changed once made, so a token can be tried and thrown away."""
 
+    guard: Guard
     text: bytes = b""
     place: Place = Place.VALUE
     frame: Frame | None = None
@@ -54,71 +52,83 @@ class Scan:
     escaped: bool = False
     excess: Excess | None = None
     """Set when the last piece broke a bound."""
+    repeat: tuple[int, int] | None = None
+    """Where an item stands that the last piece closed, and that `uniqueItems` forbids."""
 
     def fed(self, piece: bytes) -> "Scan":
-        scan = replace(self, text=self.text + piece, excess=None)
+        scan = replace(self, text=self.text + piece, excess=None, repeat=None)
         for at in range(len(self.text), len(scan.text)):
             scan._read(at, scan.text[at])
-        if scan.excess is None:
-            scan.excess = scan._overlong()
+        scan.excess = scan.excess or scan._overlong()
         return scan
 
     def _read(self, at: int, byte: int) -> None:
         if self.place in (Place.IN_STRING, Place.IN_KEY):
             if byte == _QUOTE and not self.escaped:
-                self._close_string(at + 1)
+                (self._close_key if self.place is Place.IN_KEY else self._close_value)(
+                    self.start, at + 1
+                )
             self.escaped = byte == _BACKSLASH and not self.escaped
             return
         if self.place is Place.IN_ATOM:
             if byte not in _ATOM_ENDS:
                 return
-            self._close_value(at)
+            self._close_value(self.start, at)
         if byte not in BLANKS and self.place is not Place.END:
             self._mark(at, byte)
 
     def _mark(self, at: int, byte: int) -> None:
-        frame = self.frame
+        frame, guard = self.frame, self.guard
         self.start = at + 1
         if byte in (_OBJECT, _ARRAY):
-            self.frame = Frame(frame, byte == _OBJECT, frame.depth + 1 if frame else 1)
+            self.frame = Frame(frame, byte == _OBJECT, at, frame.member_path if frame else ())
             self.place = Place.KEY if byte == _OBJECT else Place.VALUE
-            if self.frame.depth > _DEEPEST:
+            if len(self.frame.path) >= _DEEPEST:
                 self.excess = Excess(b"{[")
         elif frame and byte in b"}]":
             self.frame = frame.parent
-            self._close_value(at + 1)
-        elif frame and byte in (_COMMA, _COLON):
-            self.place = Place.KEY if byte == _COMMA and frame.is_object else Place.VALUE
+            self._close_value(frame.start, at + 1)
+        elif frame and byte == _COMMA and frame.is_object:
+            self.place, self.excess = (
+                Place.KEY,
+                self.excess or guard.another_property(frame.invented),
+            )
+        elif frame and byte == _COMMA:
+            self.place, self.excess = Place.VALUE, self.excess or guard.another_item(frame.items)
+        elif byte == _COLON:
+            self.place = Place.VALUE
         elif byte == _QUOTE:
             self.start = at
             self.place = Place.IN_KEY if self.place is Place.KEY else Place.IN_STRING
         else:
             self.start, self.place = at, Place.IN_ATOM
 
-    def _close_string(self, end: int) -> None:
-        if self.place is Place.IN_STRING:
-            return self._close_value(end)
-        assert self.frame
-        key = self.text[self.start : end]
-        if key in self.frame.keys:
+    def _close_key(self, start: int, end: int) -> None:
+        frame = self.frame
+        assert frame
+        key = json.loads(self.text[start:end], strict=False)
+        if key in frame.keys:
             self.excess = Excess(b'"')
-        self.frame = self.frame._replace(keys=(*self.frame.keys, key))
+        invented = frame.invented + self.guard.invents(key)
+        self.frame = frame._replace(keys=(*frame.keys, key), invented=invented)
         self.place, self.start = Place.COLON, end
-        return None
 
-    def _close_value(self, end: int) -> None:
-        self.place, self.start = Place.AFTER_VALUE if self.frame else Place.END, end
+    def _close_value(self, start: int, end: int) -> None:
+        if (frame := self.frame) and not frame.is_object:
+            item = self.text[start:end]
+            if frame.path in self.guard.shape.unique and item in frame.items:
+                self.repeat = start, end
+            self.frame = frame._replace(items=(*frame.items, item))
+        self.place, self.start = Place.AFTER_VALUE if frame else Place.END, end
 
     def _overlong(self) -> Excess | None:
-        length = len(self.text) - self.start
         if self.place in (Place.IN_STRING, Place.IN_KEY):
-            tail = self.text[-_LONGEST_RUN_IN_STRING:]
-            run = length > _LONGEST_RUN_IN_STRING and (tail.isspace() or tail.isdigit())
-            return Excess(b'"', wanted=True) if run else None
+            return self.guard.in_string(self.text[self.start + 1 :])
         if self.place is Place.IN_ATOM:
-            # Most parsers read a larger exponent as infinity.
-            exponent = self.text[self.start :].lower().partition(b"e")[2].lstrip(b"+")
-            huge = exponent.isdigit() and int(exponent) > _LARGEST_EXPONENT
-            return Excess(DIGITS) if huge or length > _LONGEST_NUMBER else None
-        indent = 4 * (self.frame.depth if self.frame else 0)
-        return Excess(BLANKS) if self.place is not Place.END and length > indent + 4 else None
+            return self.guard.in_number(self.text[self.start :])
+        depth = len(self.frame.path) + 1 if self.frame else 0
+        return (
+            None
+            if self.place is Place.END
+            else self.guard.in_gap(len(self.text) - self.start, depth)
+        )

@@ -16,6 +16,8 @@ class Transcript:
         self.reason: FinishReason | None = None
         self.stop_sequence: str | None = None
         self.reasoning_tokens = 0
+        self.taken_back = 0
+        """How many of the latest tokens a part has just withdrawn."""
 
     def say(self, kind: type[Text | Reasoning | Arguments], text: str) -> None:
         if text:

@@ -11,8 +11,7 @@ from ferrule.engine.decoding.transcript import possible_start
 
 _CLOSER = "\n</parameter>\n"
 _TEXT = f"text[lazy]: /(?s:.*)/ {json.dumps(_CLOSER)}"
-_NOTES = {"title", "description", "default", "examples", "$schema", "x-guidance"}
-_PLAIN_OBJECT = {"type", "properties", "required", "additionalProperties", "$defs"} | _NOTES
+_PLAIN_OBJECT = {"type", "properties", "required", "additionalProperties", "$defs"}
 _encode = msgspec.json.Encoder(decimal_format="number").encode
 
 RULES = [_TEXT]
@@ -30,18 +29,16 @@ def parameters(shape: Shape) -> list[Parameter] | None:
     """None if the schema is more than a list of named values, which this form cannot write."""
     root = msgspec.json.Decoder(float_hook=Decimal).decode(shape.steering)
     members, required = root.get("properties", {}), root.get("required", [])
+    members = {name: member for name, member in members.items() if member is not False}
+    members = {name: {} if member is True else member for name, member in members.items()}
     open_ended = not members and root.get("additionalProperties", False) is not False
-    odd = any(
-        not isinstance(m, dict) or not n.isprintable() or ">" in n for n, m in members.items()
-    )
+    odd = any(not name.isprintable() or ">" in name for name in members)
     if set(root) - _PLAIN_OBJECT or set(required) - set(members) or open_ended or odd:
         return None
-    if '"$ref":"#"' in shape.steering or '"$ref":"#/properties' in shape.steering:
-        return None
-    context = {key: root[key] for key in ("$defs", "x-guidance") if key in root}
+    context = {"$defs": root.get("$defs", {})}
     found = []
     for name, member in members.items():
-        keywords, choices = set(member) - _NOTES - {"type"}, member.get("enum", [None])
+        keywords, choices = set(member) - {"type"}, member.get("enum", [None])
         if member.get("type") == "string" and not keywords:
             bare, value = True, "text"
         elif keywords == {"enum"} and all(isinstance(c, str) and c.isprintable() for c in choices):

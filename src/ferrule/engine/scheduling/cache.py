@@ -64,6 +64,11 @@ class PrefixCache:
         else:
             self.drop(slot)
 
+    def cut(self, slot: Slot, length: int) -> None:
+        """Forget tokens that were taken back."""
+        slot.filled = length if self._runtime.cuttable else 0
+        self._runtime.cut(slot.number, slot.filled)
+
     def drop(self, slot: Slot) -> None:
         (self._busy if slot in self._busy else self._idle).remove(slot)
         self._runtime.cut(slot.number, 0)

@@ -63,6 +63,9 @@ class Scheduler:
             sequence.emit(sequence.generation.advance(logits))
         except Exception as error:
             self.remove(sequence, error)
+            return
+        if sequence.slot and sequence.slot.filled > len(sequence.tokens) - 1:
+            self._cache.cut(sequence.slot, len(sequence.tokens) - 1)
         if sequence.generation.finished:
             self.remove(sequence)
 

@@ -1,0 +1,91 @@
+"""Bounds that keep a model from spending its limit on JSON that the schema would allow."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from ferrule.core.backend import Shape
+
+BLANKS = b" \t\r\n"
+DIGITS = b"0123456789"
+
+_LONGEST_NUMBER = 40
+_LARGEST_EXPONENT = 299
+_LONGEST_RUN = 160
+_LOOP_IN_STRING = 160
+_LOOP_IN_ARRAY = 400
+_LONGEST_PERIOD = 1000
+_INVENTED_BESIDE_DECLARED = 3
+_INVENTED_ALONE = 32
+
+
+class Excess(NamedTuple):
+    """The way out of a broken bound: tokens that start with one of these, or with none of them."""
+
+    characters: bytes
+    wanted: bool = False
+
+
+_CLOSE_STRING = Excess(b'"', wanted=True)
+
+
+@dataclass
+class Guard:
+    """What stands in the prompt is being copied, not invented, and is never held back."""
+
+    shape: Shape
+    prompt: bytes
+
+    def __post_init__(self) -> None:
+        self._words = self.prompt.lower()
+
+    def in_gap(self, length: int, depth: int) -> Excess | None:
+        return Excess(BLANKS) if length > 4 * depth + 4 else None
+
+    def in_number(self, text: bytes) -> Excess | None:
+        # Most parsers read a larger exponent as infinity.
+        exponent = text.lower().partition(b"e")[2].lstrip(b"+")
+        huge = exponent.isdigit() and int(exponent) > _LARGEST_EXPONENT
+        long = len(text) > _LONGEST_NUMBER and text not in self.prompt
+        return Excess(DIGITS) if huge or long else None
+
+    def in_string(self, text: bytes) -> Excess | None:
+        if len(text) <= _LONGEST_RUN:
+            return None
+        run = max((text[len(text.rstrip(kind)) :] for kind in (BLANKS, DIGITS)), key=len)
+        run = run if len(run) >= _LONGEST_RUN else _loop(text, _LOOP_IN_STRING)
+        return (
+            _CLOSE_STRING
+            if run and run.rstrip(b"\\").replace(b"\\n", b"\n") not in self.prompt
+            else None
+        )
+
+    def another_item(self, items: tuple[bytes, ...]) -> Excess | None:
+        size, tail = 0, []
+        for item in reversed(items):
+            tail.append(item)
+            if (size := size + len(item)) > 3 * _LONGEST_PERIOD:
+                break
+        run = _loop(b"".join(reversed(tail)), _LOOP_IN_ARRAY)
+        asked = run and self.prompt.count(items[-1].strip(b'"')) >= items.count(items[-1]) + 1
+        return Excess(b",") if run and not asked else None
+
+    def invents(self, key: str) -> bool:
+        words = key.lower().encode(errors="replace")
+        known = words in self._words or words.replace(b"_", b" ") in self._words
+        return key not in self.shape.keys and not known
+
+    def another_property(self, invented: int) -> Excess | None:
+        most = _INVENTED_BESIDE_DECLARED if self.shape.keys else _INVENTED_ALONE
+        return Excess(b",") if invented >= most else None
+
+
+def _loop(text: bytes, least: int) -> bytes:
+    """The tail of the text, if it is one stretch at least thrice and `least` long."""
+    probe = text[-48:]
+    period = len(text) - len(probe) - text.rfind(probe, max(0, len(text) - _LONGEST_PERIOD), -1)
+    length = max(least, 3 * period)
+    if length > len(text) or text[-length + period :] != text[-length:-period]:
+        return b""
+    while length < len(text) and text[-length - 1] == text[-length - 1 + period]:
+        length += 1
+    return text[-length:]

@@ -53,7 +53,7 @@ def translate(pattern: str) -> tuple[str, bool]:
                 r"\s",
             )
             plain = piece in "[&~" or (piece == "-" and (shorthand or out[-1] == "-"))
-            out.append(f"\\{piece}" if plain else r"\x08" if piece == r"\b" else _escape(piece))
+            out.append(literal(piece) if plain else r"\x08" if piece == r"\b" else _escape(piece))
         elif piece in (r"\b", r"\B") or re.fullmatch(r"\\[1-9]", piece):
             exact = False
             out.append("" if piece[1] in "bB" else r"(?:[\s\S]*)")
@@ -68,6 +68,16 @@ def translate(pattern: str) -> tuple[str, bool]:
     return "".join(out), exact
 
 
+def tolerated(pattern: str) -> str:
+    """Browsers take a lone `{` or `[\\w-.]`. The validator wants them escaped."""
+    try:
+        _searcher(pattern)
+    except ValueError:
+        translated, exact = translate(pattern)
+        return translated if exact else pattern
+    return pattern
+
+
 def _escape(piece: str) -> str:
     if len(piece) == 3 and piece.startswith(r"\c"):
         return f"\\x{ord(piece[2]) % 32:02x}"
@@ -77,7 +87,7 @@ def _escape(piece: str) -> str:
 
 
 def literal(text: str) -> str:
-    return "".join(f"\\{c}" if c in r"\.+*?()|[]{}^$#&-~" else c for c in text)
+    return "".join(f"\\x{ord(c):02x}" if c in r"\.+*?()|[]{}^$#&-~" else c for c in text)
 
 
 def none_of(texts: Iterable[str]) -> str:

@@ -8,7 +8,8 @@ from jsonschema_rs import JsonTextValidator, ValidationError
 from ferrule.core.backend import Violation
 from ferrule.schema.drafts import subschemas
 from ferrule.schema.errors import SchemaError, pointer
-from ferrule.schema.values import decode, encode
+from ferrule.schema.patterns import tolerated
+from ferrule.schema.values import Node, decode, encode
 
 _DRAFTS = {
     2020: "https://json-schema.org/draft/2020-12/schema",
@@ -21,15 +22,14 @@ _NAMED = re.compile(r"draft(?:-0|/)(2020|2019|7|6|4)")
 
 
 class Validator:
-    """A schema that names no draft is read in the newest one in which it is valid."""
+    """A schema is read in the draft that it names, or else in one in which it is valid."""
 
     def __init__(self, source: bytes) -> None:
         self.schema = schema = decode(source)
-        if b'"nullable"' in source:
-            admit_null(schema)
+        _prepare(schema)
         named = isinstance(schema, dict) and _NAMED.search(str(schema.get("$schema")))
         refusals = []
-        for self.draft in [int(named[1])] if named else _DRAFTS:
+        for self.draft in dict.fromkeys([int(named[1]), 7, 4] if named else _DRAFTS):
             marked = (
                 schema | {"$schema": _DRAFTS[self.draft]} if isinstance(schema, dict) else schema
             )
@@ -56,12 +56,18 @@ class Validator:
         return None
 
 
-def admit_null(schema: Any) -> None:
-    """Rewrite OpenAPI's `nullable` in place, leaving every member where references find it."""
-    for member, _ in subschemas(schema):
-        admit_null(member)
-    if not isinstance(schema, dict) or schema.get("nullable") is not True:
-        return
+def _prepare(schema: Any) -> None:
+    if isinstance(schema, dict):
+        for member, _ in subschemas(schema):
+            _prepare(member)
+        if isinstance(schema.get("pattern"), str):
+            schema["pattern"] = tolerated(schema["pattern"])
+        if schema.get("nullable") is True:
+            _admit_null(schema)
+
+
+def _admit_null(schema: Node) -> None:
+    """Rewrite OpenAPI's `nullable` in place, leaving properties where references find them."""
     if isinstance(named := schema.get("type"), str | list) and "null" not in named:
         schema["type"] = [named, "null"] if isinstance(named, str) else [*named, "null"]
     if isinstance(schema.get("enum"), list) and None not in schema["enum"]:

@@ -22,6 +22,7 @@ CATALOGUE = {
     "plain": {"aliases": ["claude-*"]},
     "house": {"instructions": "You are Acme's assistant."},
     "org/priced": {"price": {"input": 0.5, "cached": 0.1, "output": 2.5}},
+    "few": {"schema_keywords": "subset"},
     "objects": {"response_format": "json_object"},
     "prose": {"response_format": "none", "sampling": {"temperature": 0.3}},
 }

@@ -50,6 +50,7 @@ class ModelConfig(Section):
     sampling: Sampling = field(default_factory=Sampling)
     default_max_tokens: Positive = 4096
     response_format: Literal["json_schema", "json_object", "none"] = "json_schema"
+    schema_keywords: Literal["all", "subset"] = "all"
     tools: bool = True
     price: Price = field(default_factory=Price)
 

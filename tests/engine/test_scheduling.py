@@ -1,3 +1,4 @@
+import itertools
 import json
 import socket
 from concurrent.futures import ThreadPoolExecutor
@@ -111,9 +112,9 @@ def test_a_long_prompt_is_read_beside_a_running_stream(engine, puppet):
     with connected(engine):
         eventually(lambda: puppet.batches)
         engine.chat("x" * 1500, max_tokens=1)
-    chunks = [spans for spans in puppet.batches[1:] if any(len(s.tokens) > 1 for s in spans)]
-    assert len(chunks) >= 3
-    assert all(len(spans) == 2 for spans in chunks)
+    lengths = [len(span.tokens) for spans in puppet.batches[1:] for span in spans]
+    assert sum(length > 1 for length in lengths) >= 3
+    assert not any(a > 1 and b > 1 for a, b in itertools.pairwise(lengths))
 
 
 class Watched(LlamaRuntime):

@@ -64,3 +64,15 @@ def test_only_a_strict_tools_arguments_are_tried_again(client, backend, stream, 
     tool = {"name": "f", "parameters": {"properties": {"a": LOOSE}}, "strict": strict}
     text = client.post(tools=[{"type": "function", "function": tool}], stream=stream).text
     assert [text.count(part) for part in ("Look.", "[1,", arguments)] == [1, 1, 1]
+
+
+def test_a_subset_model_gets_less_of_the_schema_on_chat_only(client, backend):
+    backend.will(REPEATS, GOOD)
+    schema = {"anyOf": [LOOSE, {"$ref": "#/$defs/Missing"}], "multipleOf": 7}
+    reply = client.chat(model="few", response_format=schema_format(schema))
+    assert reply.choices[0].message.content == "[1,2]"
+    narrow = {"type": "json_schema", "name": "a", "schema": {"items": {"not": {"const": 7}}}}
+    client.chat(model="few", response_format=schema_format(narrow["schema"]))
+    client.openai.responses.create(model="few", input="Go", text={"format": narrow})
+    assert ["7" in job.answer.steering for job in backend.jobs[1:]] == [False, True]
+    assert client.post(response_format=schema_format(schema)).status_code == 400

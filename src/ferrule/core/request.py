@@ -43,6 +43,8 @@ class JsonFormat(Struct):
     schema: bytes | None = None
     strict: bool = True
     name: str | None = None
+    reducible: bool = False
+    """Whether a model that knows few keywords may be given a reduced schema."""
 
 
 class Sampling(Struct, forbid_unknown_fields=True):

@@ -5,10 +5,11 @@ from msgspec.structs import replace
 from ferrule.config import ModelConfig
 from ferrule.core.backend import Job, Shape
 from ferrule.core.errors import invalid
-from ferrule.core.request import Message, Request, Sampling
+from ferrule.core.request import JsonFormat, Message, Request, Sampling
 from ferrule.pipeline.catalogue import Catalogue, Model
 from ferrule.pipeline.schemas import ANY_OBJECT, Schemas
 from ferrule.pipeline.tools import argument_shapes, checked_tools
+from ferrule.schema.tasks import Use
 from ferrule.store.keys import Caller
 
 _SHORT_NOTES = 1000
@@ -20,7 +21,8 @@ async def admit(
     given = replace(request, tools=checked_tools(request, schemas.limits.tools))
     answer = None
     if request.format:
-        answer = await schemas.shape(request.format.schema or ANY_OBJECT, "response_format")
+        use = _use(request.format, catalogue.find(request.model))
+        answer = await schemas.shape(request.format.schema or ANY_OBJECT, "response_format", use)
     arguments = await argument_shapes(given.callable_tools, schemas)
     structured = bool(request.format) or request.tool_choice == "required"
     if request.prefill and structured:
@@ -35,6 +37,12 @@ async def admit(
     if request.format and model.config.instructions is not None:
         given.format = replace(request.format, strict=True)
     return model, Job(given, caller.account, answer, arguments)
+
+
+def _use(form: JsonFormat, model: Model | None) -> Use:
+    if model is None or model.config.schema_keywords == "all":
+        return "answer"
+    return "reduced for subset" if form.reducible else "whole for subset"
 
 
 def _check_support(request: Request, config: ModelConfig) -> None:

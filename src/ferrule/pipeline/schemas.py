@@ -21,16 +21,16 @@ class Schemas:
     def __init__(self, helpers: Helpers, limits: Limits) -> None:
         self._helpers = helpers
         self.limits = limits
-        self._shapes: LRUCache[tuple[bytes, bool], Shape] = LRUCache(_CACHE_BYTES, _weight)
+        self._shapes: LRUCache[tuple[bytes, tasks.Use], Shape] = LRUCache(_CACHE_BYTES, _weight)
 
-    async def shape(self, source: bytes, param: str, arguments: bool = False) -> Shape:
-        if shape := self._shapes.get((source, arguments)):
+    async def shape(self, source: bytes, param: str, use: tasks.Use = "answer") -> Shape:
+        if shape := self._shapes.get((source, use)):
             return shape
         most, seconds = self.limits.schema_bytes, self.limits.schema_seconds
         if len(source) > most:
             raise too_large(f"A schema is larger than {most} bytes", "schema_bytes")
         try:
-            shape = await self._helpers.run(seconds, tasks.shape, source, arguments)
+            shape = await self._helpers.run(seconds, tasks.shape, source, use, most)
         except SchemaError as error:
             raise invalid(f"Invalid schema for {param} {error}", param) from None
         except TimeoutError:
@@ -39,7 +39,7 @@ class Schemas:
             ) from None
         except HelperDied:
             raise invalid(f"The schema for {param} is too complex to compile", param) from None
-        self._shapes[source, arguments] = shape
+        self._shapes[source, use] = shape
         return shape
 
     async def violation(self, shape: Shape, text: str) -> Violation | None:

@@ -38,7 +38,7 @@ async def argument_shapes(tools: list[Tool], schemas: Schemas) -> dict[str, Shap
 async def _shape(tool: Tool, schemas: Schemas) -> Shape:
     param = f"tools[{tool.name}]"
     try:
-        return await schemas.shape(tool.parameters or _NO_ARGUMENTS, param, arguments=True)
+        return await schemas.shape(tool.parameters or _NO_ARGUMENTS, param, "arguments")
     except ApiError as error:
         if tool.strict or error.status != 400:
             raise

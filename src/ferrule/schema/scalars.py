@@ -1,5 +1,6 @@
 """The pass that writes a case's strings and numbers for llguidance."""
 
+import math
 import re
 from collections.abc import Callable
 from decimal import Decimal
@@ -71,6 +72,10 @@ def numbers(case: Case, loosen: Loosen) -> list[Node]:
                 node[word] = limit
             else:
                 loosen(word)
+                # The nearest bound that a double holds, on the side that admits more.
+                outwards = -math.inf if tightest is max else math.inf
+                if abs(limit) < 2**62:
+                    node[word] = math.nextafter(float(limit), outwards)
     steps = list(dict.fromkeys(case.all("multipleOf")))
     holes = sorted({v for values in case.all("excluded") for v in values if kind(v) in NUMBERS})
     if not is_precise(holes + steps):

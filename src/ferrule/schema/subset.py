@@ -1,7 +1,9 @@
 """The reduced schema for models that understand few keywords."""
 
+import re
 from typing import Any
 
+from ferrule.schema.drafts import subschemas
 from ferrule.schema.values import Node, encode
 
 _KEPT = {"type", "format", "title", "description", "nullable", "enum", "required", "default"}
@@ -27,6 +29,17 @@ def subset(schema: Any, most_bytes: int) -> Node:
             break
         fitting = reduced
     return fitting
+
+
+def define_missing(schema: Any) -> None:
+    """Give each reference to an absent top-level definition one that takes any object."""
+    pending = [schema]
+    for member in pending:
+        pending += [inner for inner, _ in subschemas(member)]
+        reference = member.get("$ref") if isinstance(member, dict) else None
+        found = re.fullmatch(r"#/(\$defs|definitions)/([^/~%]+)", str(reference))
+        if found and isinstance(definitions := schema.setdefault(found[1], {}), dict):
+            definitions.setdefault(found[2], {"type": "object"})
 
 
 class _Reducer:

@@ -1,5 +1,7 @@
 """From a Chat Completions body to the neutral request."""
 
+from msgspec.structs import replace
+
 from ferrule.core.errors import invalid
 from ferrule.core.request import Call, JsonFormat, Message, Request, Sampling, Tool
 from ferrule.dialects.chat.types import (
@@ -56,4 +58,5 @@ def _text(part: ContentPart) -> str:
 
 def _format(sent: ResponseFormat) -> JsonFormat | None:
     given = sent.json_schema or JsonSchema()
-    return json_format(sent.type, given.schema, given.strict, given.name, "response_format")
+    found = json_format(sent.type, given.schema, given.strict, given.name, "response_format")
+    return replace(found, reducible=True) if found else None

@@ -14,6 +14,8 @@ _STEP_SECONDS = 0.6
 _LEAST_PREFILL = 16
 _HEADROOM = 16
 _WORTH_WAITING = 16
+_PASS_IN_CELLS = 16_000
+"""About how many cells can be attended to in the time of one pass over the weights."""
 
 Batch = list[tuple[Sequence, Span]]
 
@@ -46,17 +48,26 @@ class Scheduler:
     def step(self) -> None:
         self._admit()
         try:
-            batch, logits = self._decode()
+            batch, began = self._plan(), time.monotonic()
+            if all(map(self._decode, _passes(batch))):
+                self._pace(sum(len(span.tokens) for _, span in batch), time.monotonic() - began)
+            elif not self._cache.evict():
+                self._preempt()
         except Exception as error:
             for sequence in list(self.running):
                 self.remove(sequence, error)
-            return
+
+    def _decode(self, batch: Batch) -> bool:
+        """False if the model's memory is full."""
+        if (logits := self._runtime.decode([span for _, span in batch])) is None:
+            return False
         rows = iter(logits)
         for sequence, span in batch:
             assert sequence.slot
             sequence.slot.filled += len(span.tokens)
             if span.outputs:
                 self._advance(sequence, next(rows))
+        return True
 
     def _advance(self, sequence: Sequence, logits: Logits) -> None:
         try:
@@ -85,16 +96,6 @@ class Scheduler:
         ordered = sorted(sequences, key=lambda s: (s.account, s.tokens.tobytes()))
         pairs = (pair for pair in itertools.pairwise(ordered) if pair[0].account == pair[1].account)
         return total - sum(common_length(a.tokens, b.tokens) for a, b in pairs)
-
-    def _decode(self) -> tuple[Batch, list[Logits]]:
-        while True:
-            batch = self._plan()
-            began = time.monotonic()
-            if (logits := self._runtime.decode([span for _, span in batch])) is not None:
-                self._pace(sum(len(span.tokens) for _, span in batch), time.monotonic() - began)
-                return batch, logits
-            if not self._cache.evict():
-                self._preempt()
 
     def _plan(self) -> Batch:
         """Those with the least to read go first, so a long prompt holds up no running stream."""
@@ -139,3 +140,17 @@ class Scheduler:
         if rows >= self._rows or seconds > _STEP_SECONDS:
             fitting = int(rows * _STEP_SECONDS / seconds) // 16 * 16
             self._rows = min(max(fitting, 32), self._runtime.batch_rows)
+
+
+def _passes(batch: Batch) -> list[Batch]:
+    """Split a batch by the length of its spans, where that is quicker.
+
+    llama.cpp keeps each sequence's attention to its own cells only among spans of one length.
+    In any other batch, every row attends to the cells of all.
+    """
+    groups: dict[int, Batch] = {}
+    for entry in batch:
+        groups.setdefault(len(entry[1].tokens), []).append(entry)
+    cells = sum(span.position for _, span in batch)
+    wasted = sum(len(span.tokens) * (cells - span.position) for _, span in batch)
+    return list(groups.values()) if wasted > _PASS_IN_CELLS * (len(groups) - 1) else [batch]

@@ -177,6 +177,16 @@ def test_a_model_that_rambles_is_brought_to_an_end(engine, puppet, script, schem
     answer(engine, schema, max_tokens=600)
 
 
+def test_a_string_that_may_not_end_yet_leaves_its_loop(engine, puppet):
+    puppet.prefers(lambda piece: piece == b"a")
+    assert answer(engine, {"type": "string", "pattern": "^a+b$"}, max_tokens=200)
+
+
+def test_nesting_without_end_is_stopped(engine, puppet):
+    puppet.prefers(lambda piece: piece == b"[")
+    answer(engine, {"type": "array"}, max_tokens=100)
+
+
 @pytest.mark.parametrize("value", ["0" * 200, {"name": "a"} | {f"k{n}": n for n in range(9)}])
 def test_what_the_prompt_holds_is_never_cut(engine, puppet, value):
     puppet.says(text := json.dumps(value))

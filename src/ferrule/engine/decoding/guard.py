@@ -10,12 +10,14 @@ DIGITS = b"0123456789"
 
 _LONGEST_NUMBER = 40
 _LARGEST_EXPONENT = 299
-_LONGEST_RUN = 160
-_LOOP_IN_STRING = 160
+_LONGEST_RUN = 100
+_LOOP_IN_STRING = 100
 _LOOP_IN_ARRAY = 400
 _LONGEST_PERIOD = 1000
 _INVENTED_BESIDE_DECLARED = 3
 _INVENTED_ALONE = 32
+_DEEP = 24
+_DEEPEST = 120
 
 
 class Excess(NamedTuple):
@@ -37,6 +39,10 @@ class Guard:
 
     def __post_init__(self) -> None:
         self._words = self.prompt.lower()
+
+    def another_level(self, depth: int) -> Excess | None:
+        invented = depth > _DEEP and depth > self.prompt.count(b"{") + self.prompt.count(b"[")
+        return Excess(b"{[") if invented or depth > _DEEPEST else None
 
     def in_gap(self, length: int, depth: int) -> Excess | None:
         return Excess(BLANKS) if length > 4 * depth + 4 else None
@@ -65,7 +71,7 @@ class Guard:
             tail.append(item)
             if (size := size + len(item)) > 3 * _LONGEST_PERIOD:
                 break
-        run = _loop(b"".join(reversed(tail)), _LOOP_IN_ARRAY)
+        run = _loop(b", ".join([*reversed(tail), b""]), _LOOP_IN_ARRAY)
         asked = run and self.prompt.count(items[-1].strip(b'"')) >= items.count(items[-1]) + 1
         return Excess(b",") if run and not asked else None
 

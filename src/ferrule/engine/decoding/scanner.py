@@ -9,7 +9,6 @@ from ferrule.engine.decoding.guard import BLANKS, Excess, Guard
 
 _QUOTE, _BACKSLASH, _COMMA, _COLON, _OBJECT, _ARRAY = b'"\\,:{['
 _ATOM_ENDS = b",]}" + BLANKS
-_DEEPEST = 120
 
 
 class Place(enum.Enum):
@@ -83,8 +82,7 @@ class Scan:
         if byte in (_OBJECT, _ARRAY):
             self.frame = Frame(frame, byte == _OBJECT, at, frame.member_path if frame else ())
             self.place = Place.KEY if byte == _OBJECT else Place.VALUE
-            if len(self.frame.path) >= _DEEPEST:
-                self.excess = Excess(b"{[")
+            self.excess = self.excess or guard.another_level(len(self.frame.path) + 1)
         elif frame and byte in b"}]":
             self.frame = frame.parent
             self._close_value(frame.start, at + 1)

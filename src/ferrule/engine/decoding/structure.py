@@ -60,7 +60,9 @@ class Structure:
             after, steps = self._reader.read(self._cursor, self._vocabulary.pieces[token])
             text = self._cursor.text + b"".join(s for s in steps if isinstance(s, bytes))
             if excess := after.scan and after.scan.excess:
-                allowed &= self._grammars.starting_with(excess.characters) == excess.wanted
+                out = allowed & (self._grammars.starting_with(excess.characters) == excess.wanted)
+                # A string that may not end yet can at least leave its loop.
+                allowed = out if out.any() or not excess.wanted else allowed
             elif not any(self._grows_into(text, veto) for veto in self._vetoes):
                 self._choices.append(text)
                 break

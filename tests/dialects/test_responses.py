@@ -286,7 +286,7 @@ def test_hosted_tools_are_skipped_and_named(client, backend, streamed):
     tools = [{"type": "web_search"}, {"type": "é\r\nx: y", "parameters": 1}, *TOOLS]
     body = {"input": "Hi", "tools": tools, "stream": streamed}
     reply = client.http.post("/v1/responses", json=body)
-    assert reply.headers["x-ferrule-ignored"] == "web_search, ___x__y"
+    assert reply.headers["x-ferrule-ignored"] == "web_search, %C3%A9%0D%0Ax%3A%20y"
     assert [tool.name for tool in given_to(backend).tools] == ["first", "second"]
 
 

@@ -184,7 +184,7 @@ def test_a_string_that_may_not_end_yet_leaves_its_loop(engine, puppet):
 
 def test_nesting_without_end_is_stopped(engine, puppet):
     puppet.prefers(lambda piece: piece == b"[")
-    answer(engine, {"type": "array"}, max_tokens=100)
+    answer(engine, {"type": "array", "items": {"$ref": "#"}}, max_tokens=100)
 
 
 @pytest.mark.parametrize("value", ["0" * 200, {"name": "a"} | {f"k{n}": n for n in range(9)}])

@@ -83,6 +83,11 @@ def test_a_reference_that_cannot_be_followed_is_refused_by_its_path(reference):
         compile_schema({"properties": {"a": {"$ref": reference}}})
 
 
+def test_a_malformed_keyword_that_no_metaschema_reaches_is_refused():
+    with pytest.raises(SchemaError, match="wrong form"):
+        compile_schema({"$ref": "#/x", "x": {"dependentRequired": {"a": {"type": "null"}}}})
+
+
 def test_the_official_suites_labels_all_hold():
     with lzma.open(data_file("json-schema-suite.jsonl.xz")) as lines:
         for case in map(json.loads, lines):

@@ -34,13 +34,9 @@ class CompiledSchema:
             raise SchemaError("its references are nested too deeply") from None
         except SchemaError:
             raise
-        except (
-            TypeError,
-            AttributeError,
-            ValueError,
-            ArithmeticError,
-            msgspec.DecodeError,
-        ) as error:
+        except msgspec.DecodeError as error:
+            raise SchemaError(f"it is not JSON: {error}") from None
+        except (TypeError, AttributeError, ValueError, LookupError, ArithmeticError) as error:
             # The metaschema checks only subschemas that stand under known keywords.
             raise SchemaError(f"a keyword has a value of the wrong form: {error}") from None
         self.grammar = LLMatcher.grammar_from_json_schema(self._steering)

@@ -85,7 +85,17 @@ def test_a_reference_that_cannot_be_followed_is_refused_by_its_path(reference):
 
 def test_a_malformed_keyword_that_no_metaschema_reaches_is_refused():
     with pytest.raises(SchemaError, match="wrong form"):
-        compile_schema({"$ref": "#/x", "x": {"dependentRequired": {"a": {"type": "null"}}}})
+        compile_schema(
+            {
+                "properties": {
+                    "b": {
+                        "$schema": "http://json-schema.org/draft-07/schema#",
+                        "$id": "b",
+                        "dependentRequired": {"a": {"type": "null"}},
+                    }
+                }
+            }
+        )
 
 
 def test_the_official_suites_labels_all_hold():

@@ -61,6 +61,13 @@ def test_a_charge_survives_death_just_after_the_reply(tmp_path, tiny, number):
     assert served.audit() == []
 
 
+def test_a_burst_of_signals_stops_the_server(tmp_path, tiny):
+    with serving(tmp_path, "--model", tiny) as served:
+        for _ in range(3000):
+            served.process.terminate()
+    assert served.process.returncode is not None
+
+
 def test_no_process_outlives_the_main_one(tmp_path, tiny):
     with serving(tmp_path, "--model", tiny) as served:
         served.customer().chat(max_tokens=2, response_format={"type": "json_object"})

@@ -1,5 +1,6 @@
 """The main process of `ferrule serve`: it prepares the models and watches over the others."""
 
+import _thread
 import logging
 import multiprocessing
 import os
@@ -28,6 +29,12 @@ _DRAIN_SECONDS = 60
 _CONNECTIONS = 8192
 
 
+class _Server(Granian):  # type: ignore[misc,valid-type]
+    def signal_handler_interrupt(self, *_: Any) -> None:
+        # Granian's handler takes a lock that the code it interrupts may hold, and would hang.
+        _thread.start_new_thread(super().signal_handler_interrupt, ())
+
+
 def check_address(host: str, port: int) -> str:
     """The address to listen on. Granian would share a port that another Ferrule has."""
     try:
@@ -53,7 +60,7 @@ def launch(
         specs, engine = _plan_engine(config, engine_socket)
         stack.enter_context(supervised(engine))
         announce()
-        server = Granian(
+        server = _Server(
             "ferrule",
             address=address,
             port=port,

@@ -1,6 +1,7 @@
 """The options that every command takes, and how results are shown."""
 
 import asyncio
+import json
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
@@ -37,7 +38,7 @@ def show(found: Any, as_json: bool) -> None:
     """Print a list of records as a table, or one record as a column."""
     data = msgspec.to_builtins(found)
     if as_json:
-        return print(msgspec.json.format(msgspec.json.encode(data)).decode())
+        return print(json.dumps(data, indent=2))
     from rich.console import Console
     from rich.table import Table
 

@@ -7,7 +7,7 @@ from ferrule.schema.cases import Case
 from ferrule.schema.guidance import Written, complaint
 from ferrule.schema.patterns import matches, translate
 from ferrule.schema.scalars import Loosen, bounds
-from ferrule.schema.values import ANYTHING, NOTHING, Node
+from ferrule.schema.values import ANYTHING, NOTHING, Node, through_references
 
 Writer = Callable[[list[Node]], Written]
 
@@ -115,7 +115,7 @@ class Containers:
             words = names.keys() - {"type"}
             if not (words <= {"pattern"} or words <= {"minLength", "maxLength"}):
                 loosen("propertyNames")
-            sources = [node["pattern"] for node in rules if "pattern" in node]
+            sources = [n["pattern"] for n in map(through_references, rules) if "pattern" in n]
             if not sources and not words & {"minLength", "maxLength"}:
                 if words:
                     loosen("propertyNames")

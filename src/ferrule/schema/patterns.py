@@ -20,7 +20,12 @@ FORMATS = {
 }
 
 _URI = r"([A-Za-z0-9._~:/?#@!$&'()*+,;=\[\]-]|%[0-9A-Fa-f]{2})"
-FORMAT_OUTLINES = {"uri-reference": f"^{_URI}*$", "json-pointer": r"^(/([^~]|~[01])*)?$"}
+_SEGMENT = _URI.replace(":/?#", "")
+FORMAT_OUTLINES = {
+    "uri-reference": f"^([A-Za-z][A-Za-z0-9+.-]*:{_URI}*|{_SEGMENT}*([/?#]{_URI}*)?)$",
+    "uri-template": r"^([^{}]|\{[^{}]+\})*$",
+    "json-pointer": r"^(/([^~]|~[01])*)?$",
+}
 """Patterns that every string of these formats meets."""
 
 _PIECE = re.compile(r"\\u[0-9a-fA-F]{4}|\\[pPx]\{[^}]*\}|\\c[A-Za-z]|\\.|\{\d+(?:,\d*)?\}|.", re.S)

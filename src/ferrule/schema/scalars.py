@@ -1,6 +1,5 @@
 """The pass that writes a case's strings and numbers for llguidance."""
 
-import math
 import re
 from collections.abc import Callable
 from decimal import Decimal
@@ -14,7 +13,7 @@ from ferrule.schema.values import NUMBERS, Node, kind
 Loosen = Callable[[str], None]
 """Notes that a keyword of the case in hand is left to the final validation."""
 
-_CHECKED_FORMATS = {"idn-email", "idn-hostname", "iri", "iri-reference", "regex", "uri-template"}
+_CHECKED_FORMATS = {"idn-email", "idn-hostname", "iri", "iri-reference", "regex"}
 _CHECKED_FORMATS |= {"relative-json-pointer", *FORMAT_OUTLINES}
 _COUNTED_GROUP = re.compile(r"[+*]\)\{\d+,\d\d+\}")
 _LONGEST_EXCLUDED = 100
@@ -72,10 +71,6 @@ def numbers(case: Case, loosen: Loosen) -> list[Node]:
                 node[word] = limit
             else:
                 loosen(word)
-                # The nearest bound that a double holds, on the side that admits more.
-                outwards = -math.inf if tightest is max else math.inf
-                if abs(limit) < 2**62:
-                    node[word] = math.nextafter(float(limit), outwards)
     steps = list(dict.fromkeys(case.all("multipleOf")))
     holes = sorted({v for values in case.all("excluded") for v in values if kind(v) in NUMBERS})
     if not is_precise(holes + steps):

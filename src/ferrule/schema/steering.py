@@ -7,7 +7,7 @@ from ferrule.schema.cases import Case, Cases
 from ferrule.schema.containers import Containers
 from ferrule.schema.guidance import Written, complaint
 from ferrule.schema.scalars import Loosen, is_precise, numbers, strings
-from ferrule.schema.values import ANYTHING, NUMBERS, Node, encode, kind
+from ferrule.schema.values import ANYTHING, NUMBERS, Node, encode, kind, through_references
 
 _PLAIN = {"kinds", "enum", "excluded", "path", "description", "allOf", "anyOf", "oneOf", "not"}
 
@@ -34,7 +34,7 @@ class Steering:
 
     def _write(self, nodes: list[Node]) -> Written:
         nodes = list(
-            {id(n): n for n in map(_through_references, nodes) if n is not ANYTHING}.values()
+            {id(n): n for n in map(through_references, nodes) if n is not ANYTHING}.values()
         )
         key = tuple(map(id, nodes))
         if key not in self._written:
@@ -125,14 +125,6 @@ class Steering:
     def _loosen(self, case: Case, word: str) -> None:
         having = [node for node in case.nodes if word in node] or case.nodes
         self.loose[next((node["path"] for node in having if "path" in node), "#"), word] = None
-
-
-def _through_references(node: Node) -> Node:
-    for _ in range(32):
-        if node.keys() - {"path", "description"} != {"allOf"} or len(node["allOf"]) != 1:
-            break
-        node = node["allOf"][0]
-    return node
 
 
 def _kinds(case: Case) -> list[str]:

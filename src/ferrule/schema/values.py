@@ -35,3 +35,11 @@ def identity(value: Any) -> Hashable:
     if isinstance(value, list):
         return ("array", *map(identity, value))
     return ("boolean", value) if isinstance(value, bool) else value
+
+
+def through_references(node: Node) -> Node:
+    for _ in range(32):
+        if node.keys() - {"path", "description"} != {"allOf"} or len(node["allOf"]) != 1:
+            break
+        node = node["allOf"][0]
+    return node

@@ -11,7 +11,7 @@ from ferrule.core.errors import invalid
 from ferrule.engine.decoding.sampler import Mask
 from ferrule.engine.vocabulary import Vocabulary
 
-_LIMITS = LLParserLimits(verbose_errors=False)
+_LIMITS = LLParserLimits(step_lexer_fuel=2_000_000, verbose_errors=False)
 
 
 class _Source(SimpleNamespace):

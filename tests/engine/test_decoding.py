@@ -3,6 +3,7 @@
 import json
 
 import jsonschema
+import numpy as np
 import openai
 import pytest
 
@@ -180,6 +181,39 @@ def test_a_model_that_rambles_is_brought_to_an_end(engine, puppet, script, schem
 def test_a_string_that_may_not_end_yet_leaves_its_loop(engine, puppet):
     puppet.prefers(lambda piece: piece == b"a")
     assert answer(engine, {"type": "string", "pattern": "^a+b$"}, max_tokens=200)
+
+
+def test_a_model_that_keeps_looping_adds_nothing_optional(engine, puppet):
+    puppet.says(json.dumps([f"{word} " * 40 for word in ("one", "two", "six", "ten")]))
+    puppet.policy = lambda said, says=puppet.policy: (
+        says(said)
+        + 900 * (np.array([piece == b"," for piece in puppet.pieces]) & said.endswith(b'"'))
+    )
+    assert (
+        len(answer(engine, {"type": "array", "items": {"pattern": "^[a-z ]+$", "type": "string"}}))
+        == 2
+    )
+
+
+def test_nesting_that_the_schema_demands_goes_on(engine, puppet):
+    puppet.prefers(bytes.isspace)
+    schema = {"const": 1}
+    for _ in range(27):
+        schema = {"type": "array", "items": schema, "minItems": 1, "maxItems": 1}
+    assert answer(engine, schema, max_tokens=4000)
+
+
+def test_descriptions_are_fitted_to_the_context(client, backend):
+    backend.will(["{}"])
+    text = "The first sentence. " + "More follows. " * 40
+    inner = {"properties": {f"inner{n}": {"description": text} for n in range(400)}}
+    client.chat(
+        response_format=schema_format({"properties": {"a": inner, "z": {"description": text}}})
+    )
+    shown = backend.jobs[0].request.messages[0].text
+    assert shown.endswith('- "z": The first sentence.')
+    assert "a.inner0" in shown
+    assert len(shown) < backend.context + 100
 
 
 def test_nesting_without_end_is_stopped(engine, puppet):

@@ -1,12 +1,15 @@
 """What the engine needs to know of a schema beside its grammar."""
 
+import re
 from collections.abc import Iterator
+from functools import lru_cache
 
 from ferrule.schema.values import Node
 
 Path = tuple[str | None, ...]
 """Property names, with None for any item of an array."""
 
+_SENTENCE_END = re.compile(r"(?<=\w\w\.) (?=[A-Z])")
 _MOST_PLACES = 20_000
 
 
@@ -37,10 +40,21 @@ def notes(root: Node) -> str:
     """The descriptions, as lines for the model to read. The grammar carries the rest."""
     lines = []
     for path, node in places(root):
-        if isinstance(text := node.get("description"), str) and (text := text.strip()):
+        if isinstance(text := node.get("description"), str) and (text := " ".join(text.split())):
             name = ".".join(key for key in path if key is not None)
             lines.append(f'- "{name}": {text}' if name else text)
     return "\n".join(dict.fromkeys(lines))
+
+
+@lru_cache(16)
+def fitted(notes: str, room: int) -> str:
+    """Notes within so many characters: the first sentence of each, and the outermost first."""
+    lines = [_SENTENCE_END.split(line, 1)[0][:room] for line in notes.split("\n")]
+    kept = set()
+    for line in sorted(lines, key=lambda line: line.partition('": ')[0].count(".")):
+        if (room := room - len(line) - 1) >= -1:
+            kept.add(line)
+    return "\n".join(line for line in lines if line in kept)
 
 
 def declared_keys(root: Node) -> frozenset[str]:

@@ -16,6 +16,7 @@ _LOOP_IN_ARRAY = 400
 _LONGEST_PERIOD = 1000
 _INVENTED_BESIDE_DECLARED = 3
 _INVENTED_ALONE = 32
+_LAPSES = 2
 _DEEP = 24
 _DEEPEST = 120
 
@@ -25,9 +26,12 @@ class Excess(NamedTuple):
 
     characters: bytes
     wanted: bool = False
+    lapse: bool = False
+    """Whether it shows that the model has lost its way."""
 
 
-_CLOSE_STRING = Excess(b'"', wanted=True)
+TOO_BLANK = Excess(BLANKS)
+_CLOSE_STRING = Excess(b'"', wanted=True, lapse=True)
 
 
 @dataclass
@@ -36,23 +40,24 @@ class Guard:
 
     shape: Shape
     prompt: bytes
+    lapses: int = 0
 
     def __post_init__(self) -> None:
         self._words = self.prompt.lower()
 
     def another_level(self, depth: int) -> Excess | None:
         invented = depth > _DEEP and depth > self.prompt.count(b"{") + self.prompt.count(b"[")
-        return Excess(b"{[") if invented or depth > _DEEPEST else None
+        return Excess(b"{[", lapse=True) if invented or depth > _DEEPEST else None
 
     def in_gap(self, length: int, depth: int) -> Excess | None:
-        return Excess(BLANKS) if length > 4 * depth + 4 else None
+        return TOO_BLANK if length > 4 * min(depth, 12) + 4 else None
 
     def in_number(self, text: bytes) -> Excess | None:
         # Most parsers read a larger exponent as infinity.
         exponent = text.lower().partition(b"e")[2].lstrip(b"+")
         huge = exponent.isdigit() and int(exponent) > _LARGEST_EXPONENT
         long = len(text) > _LONGEST_NUMBER and text not in self.prompt
-        return Excess(DIGITS) if huge or long else None
+        return Excess(DIGITS, lapse=True) if huge or long else None
 
     def in_string(self, text: bytes) -> Excess | None:
         if len(text) <= _LONGEST_RUN:
@@ -73,7 +78,12 @@ class Guard:
                 break
         run = _loop(b", ".join([*reversed(tail), b""]), _LOOP_IN_ARRAY)
         asked = run and self.prompt.count(items[-1].strip(b'"')) >= items.count(items[-1]) + 1
-        return Excess(b",") if run and not asked else None
+        return Excess(b",", lapse=True) if run and not asked else None
+
+    def another_member(self, last: bytes) -> Excess | None:
+        """A model that has lost its way adds nothing optional after a value that it made up."""
+        lost = self.lapses >= _LAPSES and last.strip(b'"').lower() not in self._words
+        return Excess(b",") if lost else None
 
     def invents(self, key: str) -> bool:
         words = key.lower().encode(errors="replace")
@@ -82,7 +92,7 @@ class Guard:
 
     def another_property(self, invented: int) -> Excess | None:
         most = _INVENTED_BESIDE_DECLARED if self.shape.keys else _INVENTED_ALONE
-        return Excess(b",") if invented >= most else None
+        return Excess(b",", lapse=not self.shape.keys) if invented >= most else None
 
 
 def _loop(text: bytes, least: int) -> bytes:

@@ -3,9 +3,10 @@
 import numpy as np
 
 from ferrule.core.events import Text
+from ferrule.core.watch import Watch
 from ferrule.engine.decoding.sampler import Sampler
 from ferrule.engine.decoding.structure import Structure
-from ferrule.engine.decoding.transcript import Part, Transcript, Watch
+from ferrule.engine.decoding.transcript import Part, Transcript
 from ferrule.engine.profiles import CallSyntax
 from ferrule.engine.runtime import Logits
 from ferrule.engine.vocabulary import Vocabulary

@@ -49,6 +49,8 @@ class Scan:
     start: int = 0
     """Where the key, scalar or gap in hand began."""
     escaped: bool = False
+    scalar: bytes = b""
+    """The latest that was closed."""
     excess: Excess | None = None
     """Set when the last piece broke a bound."""
     repeat: tuple[int, int] | None = None
@@ -86,13 +88,9 @@ class Scan:
         elif frame and byte in b"}]":
             self.frame = frame.parent
             self._close_value(frame.start, at + 1)
-        elif frame and byte == _COMMA and frame.is_object:
-            self.place, self.excess = (
-                Place.KEY,
-                self.excess or guard.another_property(frame.invented),
-            )
         elif frame and byte == _COMMA:
-            self.place, self.excess = Place.VALUE, self.excess or guard.another_item(frame.items)
+            self.place = Place.KEY if frame.is_object else Place.VALUE
+            self.excess = self.excess or self._one_too_many(frame)
         elif byte == _COLON:
             self.place = Place.VALUE
         elif byte == _QUOTE:
@@ -100,6 +98,12 @@ class Scan:
             self.place = Place.IN_KEY if self.place is Place.KEY else Place.IN_STRING
         else:
             self.start, self.place = at, Place.IN_ATOM
+
+    def _one_too_many(self, frame: Frame) -> Excess | None:
+        guard = self.guard
+        if frame.is_object:
+            return guard.another_property(frame.invented) or guard.another_member(self.scalar)
+        return guard.another_item(frame.items) or guard.another_member(self.scalar)
 
     def _close_key(self, start: int, end: int) -> None:
         frame = self.frame
@@ -112,6 +116,8 @@ class Scan:
         self.place, self.start = Place.COLON, end
 
     def _close_value(self, start: int, end: int) -> None:
+        if self.place in (Place.IN_STRING, Place.IN_ATOM):
+            self.scalar = self.text[start:end]
         if (frame := self.frame) and not frame.is_object:
             item = self.text[start:end]
             if frame.path in self.guard.shape.unique and item in frame.items:

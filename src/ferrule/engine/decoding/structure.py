@@ -1,19 +1,23 @@
 """A JSON answer or tool calls, by a grammar."""
 
+import string
+
 from llguidance import LLMatcher
 
 from ferrule.core.errors import ApiError
 from ferrule.core.events import Arguments, CallEnd, CallStart, Text
 from ferrule.core.request import new_id
+from ferrule.core.watch import utf8
 from ferrule.engine.decoding.calls import Cursor, Reader, Step
 from ferrule.engine.decoding.grammars import Grammars
-from ferrule.engine.decoding.guard import BLANKS
-from ferrule.engine.decoding.sampler import Sampler
-from ferrule.engine.decoding.transcript import Part, Transcript, utf8
+from ferrule.engine.decoding.guard import BLANKS, TOO_BLANK, Excess
+from ferrule.engine.decoding.sampler import Mask, Sampler
+from ferrule.engine.decoding.transcript import Part, Transcript
 from ferrule.engine.protocol import Rewind
 from ferrule.engine.runtime import Logits
 
 _MOST_TAKEN_BACK = 32
+_MARKS = string.punctuation.encode()
 
 
 class Structure:
@@ -55,23 +59,31 @@ class Structure:
         allowed = self._grammars.mask(self._matcher)
         self._check()
         pick = sampler.explore if len(self._cursor.text) < self._doubtful else sampler.pick
-        refused: list[tuple[bool, int]] = []
+        refused: list[tuple[tuple[bool, bool], int]] = []
         while (token := pick(logits, allowed)) not in self._vocabulary.endings:
             after, steps = self._reader.read(self._cursor, self._vocabulary.pieces[token])
             text = self._cursor.text + b"".join(s for s in steps if isinstance(s, bytes))
-            if excess := after.scan and after.scan.excess:
-                out = allowed & (self._grammars.starting_with(excess.characters) == excess.wanted)
-                # A string that may not end yet can at least leave its loop.
-                allowed = out if out.any() or not excess.wanted else allowed
+            if (scan := after.scan) and scan.excess:
+                scan.guard.lapses += scan.excess.lapse and not refused
+                allowed = self._within(scan.excess, allowed)
             elif not any(self._grows_into(text, veto) for veto in self._vetoes):
                 self._choices.append(text)
                 break
             allowed[token] = False
-            refused.append((bool(excess), token))
+            excess = scan and scan.excess
+            refused.append(((excess is TOO_BLANK, bool(excess)), token))
             if not allowed.any():
-                # The schema insists. A veto gives way before a bound does.
+                # The schema insists. A veto gives way first, and the bound on blanks last.
                 return min(refused, key=lambda refusal: refusal[0])[1]
         return token
+
+    def _within(self, excess: Excess, allowed: Mask) -> Mask:
+        starting_with = self._grammars.starting_with
+        if not excess.wanted:
+            return allowed & ~starting_with(excess.characters)
+        # A string that may not end yet is likeliest to be waiting for a mark that it lacks.
+        ways = excess.characters, _MARKS.translate(None, self._cursor.text[-100:])
+        return next((out for way in ways if (out := allowed & starting_with(way)).any()), allowed)
 
     def take(self, token: int) -> Part:
         del self._replay[:1]

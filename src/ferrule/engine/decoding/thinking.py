@@ -1,8 +1,9 @@
 """Reasoning, within its budget, before the answer."""
 
 from ferrule.core.events import Reasoning
+from ferrule.core.watch import Watch
 from ferrule.engine.decoding.sampler import Sampler
-from ferrule.engine.decoding.transcript import Part, Transcript, Watch
+from ferrule.engine.decoding.transcript import Part, Transcript
 from ferrule.engine.protocol import Thought
 from ferrule.engine.runtime import Logits
 from ferrule.engine.vocabulary import Vocabulary

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import msgspec
 
 from ferrule.core.backend import Shape
-from ferrule.engine.decoding.transcript import possible_start
+from ferrule.core.watch import possible_start
 
 _CLOSER = "\n</parameter>\n"
 _TEXT = f"text[lazy]: /(?s:.*)/ {json.dumps(_CLOSER)}"

@@ -2,20 +2,23 @@
 
 import math
 import tomllib
+from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
+from urllib.parse import urlsplit
 
 import msgspec
 from msgspec import Meta, Struct, field
 
 from ferrule.core.errors import SetupError
 from ferrule.core.events import Usage
-from ferrule.core.request import Sampling
+from ferrule.core.request import Effort, Sampling
 
 DEFAULT_SOURCE = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 
 Positive = Annotated[int, Meta(ge=1)]
+Seconds = Annotated[float, Meta(gt=0)]
 Count = Annotated[int, Meta(ge=0, le=10**15)]
 
 
@@ -43,7 +46,8 @@ class Price(Section):
 
 
 class ModelConfig(Section):
-    source: str
+    source: str = ""
+    upstream: list[str] | str = []
     instructions: str | None = None
     aliases: list[str] = []
     context: Annotated[int, Meta(ge=16)] | None = None
@@ -52,22 +56,64 @@ class ModelConfig(Section):
     response_format: Literal["json_schema", "json_object", "none"] = "json_schema"
     schema_keywords: Literal["all", "subset"] = "all"
     tools: bool = True
+    vision: bool | None = None
+    reasoning: bool | None = None
     price: Price = field(default_factory=Price)
+    billing: Literal["tokens", "calls"] = "tokens"
 
     slots: Annotated[int, Meta(ge=1, le=192)] = 16
     kv_tokens: Annotated[int, Meta(ge=256)] | None = None
     threads: Positive | None = None
     gpu_layers: int = -1
 
+    upstream_model: str | None = None
+    api_key_env: str | None = None
+    tokenizer: str | None = None
+    extra_body: dict[str, Any] = {}
+    omit: list[str] = []
+    reasoning_efforts: Annotated[list[Effort], Meta(min_length=1)] | None = None
+    timeout_seconds: Seconds = 600
+
+    def __post_init__(self) -> None:
+        if bool(self.source) == bool(self.replicas):
+            raise ValueError("a model needs either `source` or `upstream`")
+
+    @property
+    def replicas(self) -> list[str]:
+        urls = [self.upstream] if isinstance(self.upstream, str) else self.upstream
+        return list(dict.fromkeys(map(base_url, urls)))
+
+
+def base_url(url: str) -> str:
+    parts = urlsplit(url)
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.username:
+        raise ValueError("an upstream is a URL such as http://host:8000/v1, with no key in it")
+    return url.rstrip("/") + ("" if parts.path.strip("/") else "/v1")
+
+
+class Plan(Section):
+    tokens: Count = 0
+    calls: Count = 0
+    period: Literal["day", "month"] = "month"
+    requests_per_minute: Positive | None = None
+    concurrent: Positive | None = None
+
+    def renews_after(self, now: float) -> float:
+        today = datetime.fromtimestamp(now // 86_400 * 86_400, UTC)
+        if self.period == "day":
+            return (today + timedelta(days=1)).timestamp()
+        return (today.replace(day=1) + timedelta(days=32)).replace(day=1).timestamp()
+
 
 class Limits(Section):
     body_bytes: Positive = 32 * 2**20
     json_depth: Annotated[int, Meta(ge=8, le=256)] = 128
     schema_bytes: Positive = 2**20
-    schema_seconds: Annotated[float, Meta(gt=0)] = 5
+    schema_seconds: Seconds = 5
     tools: Positive = 512
     queue: Positive = 1024
-    queue_seconds: Annotated[float, Meta(gt=0)] = 540
+    queue_seconds: Seconds = 540
+    drain_seconds: Positive = 60
     stored_response_days: Annotated[float, Meta(gt=0)] = 30
     stored_response_bytes: Positive = 256 * 2**20
     engine_memory_mb: Positive | None = None
@@ -76,6 +122,7 @@ class Limits(Section):
 class Config(Section):
     default_model: str | None = None
     models: dict[str, ModelConfig] = {}
+    plans: dict[str, Plan] = {}
     limits: Limits = field(default_factory=Limits)
 
 
@@ -84,7 +131,8 @@ def load_config(path: Path | None) -> Config:
         return Config()
     try:
         table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-        _check_models(table.get("models"))
+        _check_each(table, "models", ModelConfig)
+        _check_each(table, "plans", Plan)
         config = msgspec.convert(table, Config)
         _check_names(config)
     except OSError as error:
@@ -92,18 +140,20 @@ def load_config(path: Path | None) -> Config:
     except ValueError as error:
         raise SetupError(f"{path}: {error}") from error
     for model in config.models.values():
-        if (beside := path.parent / model.source).exists():
-            model.source = str(beside.resolve())
+        for key in ("source", "tokenizer"):
+            if (name := getattr(model, key)) and (beside := path.parent / name).exists():
+                setattr(model, key, str(beside.resolve()))
     return config
 
 
-def _check_models(models: object) -> None:
-    """Convert each model alone, since msgspec's paths leave out the keys of a table."""
-    for name, table in models.items() if isinstance(models, dict) else ():
+def _check_each(document: dict[str, Any], group: str, kind: type[Section]) -> None:
+    """Convert each table alone, since msgspec's paths leave out the keys of a table."""
+    tables = document.get(group)
+    for name, table in tables.items() if isinstance(tables, dict) else ():
         try:
-            msgspec.convert(table, ModelConfig)
+            msgspec.convert(table, kind)
         except msgspec.ValidationError as error:
-            raise ValueError(f"[models.{name}]: {error}") from error
+            raise ValueError(f"[{group}.{name}]: {error}") from error
 
 
 def _check_names(config: Config) -> None:

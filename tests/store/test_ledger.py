@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from ferrule.core.errors import ApiError, SetupError
 from ferrule.store import migrations, open_store
-from ferrule.store.accounts import TopUp
+from ferrule.store.accounts import NewAccount, TopUp
 from ferrule.store.audit import differences
 from ferrule.store.ledger import Charge, Claim
 
@@ -24,7 +24,7 @@ ACTIONS = st.lists(
 def run(folder, scenario):
     async def main():
         async with open_store(folder) as store:
-            await scenario(store, (await store.accounts.create("a")).id)
+            await scenario(store, (await store.accounts.create(NewAccount("a"))).id)
 
     asyncio.run(main())
 

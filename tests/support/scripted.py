@@ -3,6 +3,7 @@
 import asyncio
 import threading
 
+from ferrule.core.backend import Prompt, Status
 from ferrule.core.events import (
     Arguments,
     CallEnd,
@@ -27,6 +28,7 @@ class ScriptedBackend:
 
     context = 10_000
     reasons = True
+    sees = False
 
     def __init__(self):
         self.reset()
@@ -46,11 +48,13 @@ class ScriptedBackend:
         self.jobs.append(job)
         return _Prompt(self, sum(len(message.text.split()) for message in job.request.messages))
 
-    async def ready(self):
-        return True
+    async def status(self):
+        return Status("ready")
 
 
-class _Prompt:
+class _Prompt(Prompt):
+    tokens = 0
+
     def __init__(self, backend, tokens):
         self._backend, self.tokens = backend, tokens
 

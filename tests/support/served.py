@@ -3,16 +3,14 @@
 import asyncio
 import itertools
 import socket
-import sqlite3
 import time
-from contextlib import closing
 
 import anthropic
 import httpx2
 import openai
 
 from ferrule.store import open_store
-from ferrule.store.accounts import TopUp
+from ferrule.store.accounts import NewAccount
 from ferrule.store.audit import differences
 from tests.support.conformance import record
 
@@ -75,33 +73,32 @@ class Customer:
 
 
 class Served:
-    def __init__(self, data_dir):
+    def __init__(self, data_dir, database=None):
         self.data_dir = data_dir
+        self.database = database or data_dir
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
 
     def with_store(self, work):
         async def run():
-            async with open_store(self.data_dir) as store:
+            async with open_store(self.database) as store:
                 return await work(store)
 
         return asyncio.run(run())
 
-    def customer(self, tokens=10**9, models=None, **flags):
+    def customer(self, tokens=10**9, models=None, name=None, **terms):
         async def make(store):
-            account = await store.accounts.create(next(_names), **flags)
-            if tokens:
-                await store.accounts.top_up(account.id, TopUp(tokens))
+            account = await store.accounts.create(NewAccount(name or next(_names), tokens, **terms))
             return account, await store.keys.create(account.id, models=models)
 
         return Customer(self, *self.with_store(make))
 
     def sql(self, statement, *args):
-        with (
-            closing(sqlite3.connect(self.data_dir / "ferrule.db", timeout=10)) as database,
-            database,
-        ):
-            return database.execute(statement, args).fetchall()
+        async def run(store):
+            async with store.database.transaction() as tx:
+                return list(map(tuple, await tx.run(statement, *args)))
+
+        return self.with_store(run)
 
     def audit(self):
         return self.with_store(lambda store: differences(store.database))

@@ -17,7 +17,7 @@ from ferrule.engine.protocol import EngineSettings
 from ferrule.engine.residents import Residents
 from ferrule.engine.sizing import size_model
 from ferrule.server.app import App
-from ferrule.server.services import Settings
+from ferrule.server.settings import Settings
 from tests.support.served import Served, eventually
 
 
@@ -40,12 +40,12 @@ def in_thread(coroutine, stop=None):
 
 
 @contextmanager
-def app_in_thread(folder, backends, **config):
+def app_in_thread(folder, backends, database=None, **config):
     """Serve the given backends. `config` is the TOML's content, less each model's source."""
     tables = config.pop("models", {})
-    models = {name: {"source": "-"} | tables.get(name, {}) for name in backends}
-    settings = Settings(msgspec.convert({"models": models, **config}, Config), folder, "", {})
-    served = Served(folder)
+    models = tables | {name: {"source": "-"} | tables.get(name, {}) for name in backends}
+    served = Served(folder, database)
+    settings = Settings(msgspec.convert({"models": models, **config}, Config), served.database)
     server = Server(
         App(settings, backends), port=served.port, interface=Interfaces.ASGI, log_enabled=False
     )

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from ferrule.cli import accounts, keys, ledger, schema, serving
+from ferrule.cli import accounts, keys, ledger, schema, serving, usage
 from ferrule.core.errors import ApiError, SetupError
 
 app = typer.Typer(
@@ -16,6 +16,7 @@ app = typer.Typer(
 )
 app.command()(serving.serve)
 app.command()(serving.pull)
+app.command()(usage.usage)
 app.add_typer(accounts.app, name="accounts")
 app.add_typer(keys.app, name="keys")
 app.add_typer(ledger.app, name="ledger")

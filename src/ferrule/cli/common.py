@@ -11,7 +11,7 @@ import platformdirs
 import typer
 
 from ferrule.config import load_config
-from ferrule.store import Store, open_store
+from ferrule.store import Store, locate, open_store
 
 T = TypeVar("T")
 
@@ -25,10 +25,11 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")
 
 
 def with_store(data_dir: Path, config: Path | None, work: Callable[[Store], Awaitable[T]]) -> T:
-    load_config(config)
+    plans = load_config(config).plans
 
     async def run() -> T:
-        async with open_store(data_dir) as store:
+        async with open_store(locate(data_dir)) as store:
+            store.plans.named |= plans
             return await work(store)
 
     return asyncio.run(run())

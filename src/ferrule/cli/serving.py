@@ -1,17 +1,19 @@
 """`ferrule serve` and `ferrule pull`."""
 
+import asyncio
 import json
 import shlex
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
-import msgspec
 import typer
+from msgspec.structs import replace
 
 from ferrule.cli.common import DEFAULT_DATA_DIR, ConfigFile, DataDir, with_store
-from ferrule.config import DEFAULT_SOURCE, ModelConfig, load_config
+from ferrule.config import DEFAULT_SOURCE, Config, ModelConfig, load_config
 from ferrule.core.errors import ApiError, SetupError
-from ferrule.store import Store
+from ferrule.store import Store, locate
+from ferrule.store.accounts import NewAccount
 
 _SOURCE_HELP = (
     "A hub repository (org/name or org/name:Q4_K_M), a .gguf file or a safetensors folder."
@@ -21,6 +23,10 @@ _SOURCE_HELP = (
 def serve(
     model: Annotated[
         str | None, typer.Option(help=_SOURCE_HELP, show_default=DEFAULT_SOURCE)
+    ] = None,
+    upstream: Annotated[
+        list[str] | None,
+        typer.Option(help="Front every model of this server; repeat for replicas."),
     ] = None,
     host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=1, max=65535, help="The port to listen on.")] = 8000,
@@ -36,24 +42,38 @@ def serve(
     """Serve models. The first start prints the owner's key."""
     from ferrule.server.launch import launch
 
-    config = load_config(config_file)
-    flags = {"source": model, "context": context, "aliases": alias}
-    given = {k: v for k, v in (flags | {"default_max_tokens": default_max_tokens}).items() if v}
-    if config.models and given:
-        raise SetupError(f"{config_file} has [models]: set the model there, not with options")
-    if not config.models:
-        only = msgspec.convert({"source": DEFAULT_SOURCE} | given, ModelConfig)
-        config.models = {_model_id(only.source): only}
+    flags = {"context": context, "aliases": alias, "default_max_tokens": default_max_tokens}
+    given = {key: value for key, value in flags.items() if value}
     url = f"http://{f'[{host}]' if ':' in host else host}:{port}"
 
-    def announce() -> None:
+    def read_config() -> Config:
+        config = load_config(config_file)
+        if config.models and (given or model or upstream):
+            raise SetupError(f"{config_file} has [models]: set the model there, not with options")
+        config.models = config.models or _models(model, upstream, given)
+        return config
+
+    def announce(config: Config) -> None:
         if key := with_store(data_dir, config_file, _create_owner):
             print(
                 f"The owner's key, shown this once:\n\n  {key}\n\nTry it:\n\n{_request(url, key)}\n"
             )
         print(f"Serving {', '.join(config.models)} at {url}/v1", flush=True)
 
-    launch(config, data_dir, host, port, workers, announce)
+    launch(read_config, locate(data_dir), (host, port), workers, announce)
+
+
+def _models(
+    source: str | None, upstream: list[str] | None, given: dict[str, Any]
+) -> dict[str, ModelConfig]:
+    if not upstream:
+        source = source or DEFAULT_SOURCE
+        return {_model_id(source): ModelConfig(source=source, **given)}
+    if source:
+        raise SetupError("Give --model or --upstream. To serve both kinds, use --config.")
+    from ferrule.upstream.discovery import discover
+
+    return {id: replace(found, **given) for id, found in asyncio.run(discover(upstream)).items()}
 
 
 def pull(
@@ -76,7 +96,7 @@ def _model_id(source: str) -> str:
 
 async def _create_owner(store: Store) -> str | None:
     try:
-        owner = await store.accounts.create("owner", admin=True, unmetered=True)
+        owner = await store.accounts.create(NewAccount("owner", admin=True, unmetered=True))
     except ApiError as error:
         if error.status == 409:
             return None

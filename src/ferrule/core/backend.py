@@ -1,12 +1,12 @@
 """What the pipeline asks of whatever runs a model."""
 
 from collections.abc import AsyncGenerator
-from typing import Protocol
+from typing import Literal, Protocol
 
 from msgspec import Struct
 
 from ferrule.core.events import Event
-from ferrule.core.request import Request
+from ferrule.core.request import Message, Request, Tool
 
 
 class Shape(Struct, frozen=True):
@@ -24,6 +24,8 @@ class Shape(Struct, frozen=True):
     """Every property name that the schema declares."""
     unique: frozenset[tuple[str | None, ...]]
     """The paths of arrays whose items must differ. None stands for any index."""
+    reduced: bytes | None = None
+    """What a model that knows few keywords is given instead of `source`."""
 
 
 class Job(Struct):
@@ -34,6 +36,11 @@ class Job(Struct):
     answer: Shape | None = None
     arguments: dict[str, Shape] = {}
     """For each tool that may be called."""
+
+    def asking_for(self, tool: Tool) -> list[Message]:
+        """The messages, if a tool's arguments are to come as the answer."""
+        lines = "Reply with JSON.", tool.description, self.arguments[tool.name].notes
+        return self.request.noting("\n".join(filter(None, lines)))
 
 
 class Violation(Struct):
@@ -48,23 +55,56 @@ class Violation(Struct):
 
 
 class Prompt(Protocol):
-    """A job that is ready to run."""
+    """A job that is ready to run. The defaults are those of a backend that decodes it itself."""
 
     @property
-    def tokens(self) -> int: ...
+    def tokens(self) -> int:
+        """Exact if it equals `most`, else an estimate."""
+
+    @property
+    def most(self) -> int:
+        return self.tokens
+
+    @property
+    def obeys(self) -> bool:
+        """Whether `tool_choice` is sure to hold, and calls to be well formed."""
+        return True
+
+    def trusted_with(self, shapes: list[Shape]) -> bool:
+        """Whether its JSON is so likely to be valid that it may stream before it is checked."""
+        return all(shape.exact for shape in shapes)
+
+    async def measure(self) -> None:
+        """Make `tokens` exact, if there is a way."""
+        return
 
     def generate(self, limit: int, violation: Violation | None) -> AsyncGenerator[Event, None]:
         """Make one attempt, informed by the last one's violation. Closing it stops the work."""
 
 
+class Status(Struct):
+    state: Literal["ready", "unloaded", "loading", "starting", "failed", "unreachable"]
+    running: int = 0
+    waiting: int = 0
+    replicas: dict[str, bool] = {}
+    """Whether each is up."""
+
+    @property
+    def can_answer(self) -> bool:
+        return self.state in ("ready", "unloaded")
+
+
 class Backend(Protocol):
     @property
-    def context(self) -> int:
-        """The most tokens that a prompt and its output may have together."""
+    def context(self) -> int | None:
+        """The most tokens that a prompt and its output may have together, if that is known."""
 
     @property
     def reasons(self) -> bool: ...
 
+    @property
+    def sees(self) -> bool: ...
+
     async def prepare(self, job: Job) -> Prompt: ...
 
-    async def ready(self) -> bool: ...
+    async def status(self) -> Status: ...

@@ -1,12 +1,24 @@
 """The one request that every dialect decodes into."""
 
 import os
-from typing import Literal
+from collections.abc import Iterable
+from typing import Literal, Self
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 Role = Literal["system", "user", "assistant", "tool"]
 Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
+BUDGETS: dict[Effort, int] = {
+    "none": 0,
+    "minimal": 128,
+    "low": 1024,
+    "medium": 4096,
+    "high": 16384,
+    "xhigh": 32768,
+    "max": 2**31,
+}
+"""The tokens of reasoning that each effort allows."""
 
 
 def new_id(prefix: str = "") -> str:
@@ -20,6 +32,19 @@ class Call(Struct):
     """JSON text."""
 
 
+class Attachment(Struct):
+    """An image or a file. After admission only images are left, as PNG or JPEG data URLs."""
+
+    kind: Literal["image", "file"]
+    url: str
+    name: str = ""
+    at: int = 0
+    """Its place in the message's text."""
+
+
+Piece = str | Attachment
+
+
 class Message(Struct, omit_defaults=True):
     role: Role
     text: str = ""
@@ -27,6 +52,29 @@ class Message(Struct, omit_defaults=True):
     calls: list[Call] = []
     call_id: str = ""
     """In a tool's message: the call that it answers."""
+    attachments: list[Attachment] = []
+
+    def saying(self, pieces: Iterable[Piece]) -> Self:
+        """This message with other content. Texts that meet get a line break between them."""
+        texts: list[str] = []
+        attachments, size, meets = [], 0, False
+        for piece in pieces:
+            if isinstance(piece, Attachment):
+                attachments.append(replace(piece, at=size))
+            else:
+                texts.append(f"\n{piece}" if meets else piece)
+                size += len(texts[-1])
+            meets = isinstance(piece, str)
+        return replace(self, text="".join(texts), attachments=attachments)
+
+    @property
+    def pieces(self) -> list[Piece]:
+        found: list[Piece] = []
+        start = 0
+        for attachment in self.attachments:
+            found += [self.text[start : attachment.at], attachment]
+            start = attachment.at
+        return [piece for piece in (*found, self.text[start:]) if piece]
 
 
 class Tool(Struct):
@@ -79,6 +127,22 @@ class Request(Struct, kw_only=True):
     prefill: str = ""
     """The start of the answer, which the model continues."""
     stream: bool = False
+
+    @property
+    def structured(self) -> bool:
+        return bool(self.format) or self.tool_choice == "required"
+
+    @property
+    def budget(self) -> int:
+        asked = self.reasoning or 0
+        return asked if isinstance(asked, int) else BUDGETS[asked]
+
+    def noting(self, text: str) -> list[Message]:
+        """The messages, with a text after them as the user's."""
+        *earlier, last = self.messages
+        if last.role != "user":
+            return [*self.messages, Message("user", text)]
+        return [*earlier, replace(last, text=f"{last.text}\n\n{text}")]
 
     @property
     def callable_tools(self) -> list[Tool]:

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncGenerator
 from dataclasses import dataclass
 
-from ferrule.core.backend import Job, Violation
+from ferrule.core.backend import Job, Prompt, Status, Violation
 from ferrule.core.events import Event
 from ferrule.core.request import Sampling
 from ferrule.engine.link import Link
@@ -17,15 +17,6 @@ from ferrule.engine.vocabulary import Vocabulary
 _LLAMA_DEFAULTS = Sampling(temperature=0.8, top_p=0.95, top_k=40)
 _RETRY_TEMPERATURE = 0.7
 _ANSWER_ROOM = 512
-_BUDGETS = {
-    "none": 0,
-    "minimal": 128,
-    "low": 1024,
-    "medium": 4096,
-    "high": 16384,
-    "xhigh": 32768,
-    "max": 2**31,
-}
 
 
 class EmbeddedBackend:
@@ -39,16 +30,17 @@ class EmbeddedBackend:
         self.thinking = self._builder.thinking
         self.may_open = self.thinking is not None and self.thinking.opener in vocabulary.special
         self.reasons = self.thinking is not None
+        self.sees = False
 
     async def prepare(self, job: Job) -> "EmbeddedPrompt":
         return EmbeddedPrompt(self, job, await asyncio.to_thread(self._builder.build, job))
 
-    async def ready(self) -> bool:
-        return (await self.link.inspect(self.spec)).state in ("ready", "unloaded")
+    async def status(self) -> Status:
+        return await self.link.inspect(self.spec)
 
 
 @dataclass
-class EmbeddedPrompt:
+class EmbeddedPrompt(Prompt):
     backend: EmbeddedBackend
     job: Job
     built: Built
@@ -84,10 +76,9 @@ class EmbeddedPrompt:
         return Tools(self.built.calls, shapes, required, parallel) if shapes else None
 
     def _thought(self, limit: int) -> Thought | None:
-        syntax, asked = self.backend.thinking, self.job.request.reasoning or 0
+        syntax, wanted = self.backend.thinking, self.job.request.budget
         if syntax is None or not (self.built.thinking_is_open or self.backend.may_open):
             return None
-        wanted = asked if isinstance(asked, int) else _BUDGETS[asked]
         room = max(limit // 4, min(limit // 2, _ANSWER_ROOM))
         return Thought(syntax, min(wanted, limit - room), self.built.thinking_is_open)
 

@@ -5,6 +5,7 @@ import itertools
 import time
 from collections.abc import AsyncGenerator
 
+from ferrule.core.backend import Status
 from ferrule.core.errors import ApiError, overloaded
 from ferrule.core.events import Event, Finish
 from ferrule.engine.protocol import (
@@ -60,19 +61,19 @@ class Link:
             del connection.inboxes[number]
             connection.send(Cancel(number))
 
-    async def inspect(self, model: ModelSpec) -> Report:
+    async def inspect(self, model: ModelSpec) -> Status:
         number = next(self._numbers)
         try:
             connection = await self._connect(0)
         except ApiError:
-            return Report(number, "starting")
+            return Status("starting")
         inbox = connection.inboxes[number] = asyncio.Queue()
         try:
             connection.send(Inspect(number, model))
             reply = await inbox.get()
         finally:
             del connection.inboxes[number]
-        return reply if isinstance(reply, Report) else Report(number, "starting")
+        return reply.status if isinstance(reply, Report) else Status("starting")
 
     async def _connect(self, patience: float) -> _Connection:
         deadline = time.monotonic() + patience

@@ -21,6 +21,7 @@ from ferrule.engine.protocol import (
     Events,
     Failure,
     Inspect,
+    Report,
     Submit,
 )
 from ferrule.engine.residents import Residents
@@ -46,7 +47,7 @@ class Worker(Channel[Command]):
                 if request := self._requests.pop(message.id, None):
                     request.cancel()
             case Inspect():
-                self.send(self._residents.report(message.id, message.model))
+                self.send(Report(message.id, self._residents.status(message.model)))
 
     def connection_lost(self, exc: Exception | None) -> None:
         for request in self._requests.values():

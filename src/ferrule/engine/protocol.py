@@ -6,7 +6,7 @@ from typing import Any, Generic, TypeVar, cast
 import msgspec
 from msgspec import Struct
 
-from ferrule.core.backend import Shape
+from ferrule.core.backend import Shape, Status
 from ferrule.core.events import Event
 from ferrule.core.request import Sampling
 from ferrule.engine.profiles import CallSyntax, ThinkingSyntax
@@ -98,9 +98,7 @@ class Failure(Struct, tag=True):
 
 class Report(Struct, tag=True):
     id: int
-    state: str
-    running: int = 0
-    waiting: int = 0
+    status: Status
 
 
 Command = Submit | Cancel | Inspect

@@ -7,9 +7,10 @@ from collections import Counter
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
+from ferrule.core.backend import Status
 from ferrule.core.errors import ApiError, SetupError, overloaded
 from ferrule.engine.decoding.grammars import Grammars
-from ferrule.engine.protocol import EngineSettings, ModelSpec, Report
+from ferrule.engine.protocol import EngineSettings, ModelSpec
 from ferrule.engine.runtime import Runtime
 from ferrule.engine.scheduling.queue import FairQueue
 from ferrule.engine.scheduling.scheduler import Scheduler
@@ -79,13 +80,13 @@ class Residents:
             self._loading[spec] = asyncio.create_task(self._load(spec))
         return self._loading[spec]
 
-    def report(self, number: int, spec: ModelSpec) -> Report:
+    def status(self, spec: ModelSpec) -> Status:
         if resident := self._loaded.get(spec):
             scheduler = resident.scheduler
-            return Report(number, "ready", len(scheduler.running), len(scheduler.queue))
+            return Status("ready", len(scheduler.running), len(scheduler.queue))
         if spec in self._loading:
-            return Report(number, "loading")
-        return Report(number, "failed" if spec in self._failures else "unloaded")
+            return Status("loading")
+        return Status("failed" if spec in self._failures else "unloaded")
 
     async def _load(self, spec: ModelSpec) -> None:
         try:

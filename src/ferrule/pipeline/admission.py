@@ -9,6 +9,7 @@ from ferrule.core.request import JsonFormat, Message, Request, Sampling
 from ferrule.pipeline.catalogue import Catalogue, Model
 from ferrule.pipeline.schemas import ANY_OBJECT, Schemas
 from ferrule.pipeline.tools import argument_shapes, checked_tools
+from ferrule.schema.notes import fitted
 from ferrule.schema.tasks import Use
 from ferrule.store.keys import Caller
 
@@ -24,12 +25,14 @@ async def admit(
         use = _use(request.format, catalogue.find(request.model))
         answer = await schemas.shape(request.format.schema or ANY_OBJECT, "response_format", use)
     arguments = await argument_shapes(given.callable_tools, schemas)
-    structured = bool(request.format) or request.tool_choice == "required"
+    structured = request.structured
     if request.prefill and structured:
         raise invalid("A prefill cannot be combined with a JSON mode or a forced call", "messages")
     model = catalogue.resolve(request.model, caller)
     request.model = request.model or model.id
     _check_support(request, model.config)
+    answer = answer and _fitted(answer, model)
+    arguments = {name: _fitted(shape, model) for name, shape in arguments.items()}
     given.messages = _messages(request, model.config, answer)
     given.sampling = _sampling(request, model.config, structured)
     if request.prefill or request.reasoning is None:
@@ -43,6 +46,16 @@ def _use(form: JsonFormat, model: Model | None) -> Use:
     if model is None or model.config.schema_keywords == "all":
         return "answer"
     return "reduced for subset" if form.reducible else "whole for subset"
+
+
+def _fitted(shape: Shape, model: Model) -> Shape:
+    """Descriptions get a character for each token of context, which is about a quarter of it."""
+    room = model.backend.context
+    return (
+        replace(shape, notes=fitted(shape.notes, room))
+        if room and len(shape.notes) > room
+        else shape
+    )
 
 
 def _check_support(request: Request, config: ModelConfig) -> None:

@@ -1,5 +1,6 @@
 """The models on offer."""
 
+from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
 import msgspec
@@ -7,6 +8,7 @@ import msgspec
 from ferrule.config import ModelConfig
 from ferrule.core.backend import Backend
 from ferrule.core.errors import ApiError
+from ferrule.core.events import Usage
 from ferrule.store.keys import Caller
 
 
@@ -17,6 +19,12 @@ class Model:
         self.backend = backend
         self.price_record = msgspec.json.encode(config.price).decode()
 
+    def cost(self, usage: Usage) -> int:
+        return 1 if self.config.billing == "calls" else self.config.price.of(usage)
+
+    def worst_case(self, prompt: int, output: int) -> int:
+        return 1 if self.config.billing == "calls" else self.config.price.at_most(prompt, output)
+
     def open_to(self, caller: Caller) -> bool:
         return caller.models is None or self.id.casefold() in map(str.casefold, caller.models)
 
@@ -25,6 +33,9 @@ class Catalogue:
     def __init__(self, models: list[Model], default: str | None) -> None:
         self._models = {model.id.casefold(): model for model in models}
         self.default = self._models[default.casefold()] if default else models[0]
+
+    def __iter__(self) -> Iterator[Model]:
+        return iter(self._models.values())
 
     def find(self, name: str | None) -> Model | None:
         if not name:

@@ -5,19 +5,16 @@ from contextlib import aclosing
 
 from msgspec.structs import replace
 
-from ferrule.core.backend import Job, Prompt, Shape, Violation
+from ferrule.core.backend import Job, Prompt, Violation
 from ferrule.core.errors import NO_RETRY, ApiError
 from ferrule.core.events import (
-    Arguments,
-    CallEnd,
-    CallStart,
     Event,
     Finish,
     Progress,
     Started,
-    Text,
     Usage,
 )
+from ferrule.pipeline.promise import Promise
 from ferrule.pipeline.schemas import Schemas
 
 ATTEMPTS = 3
@@ -25,54 +22,23 @@ SCHEMA_VIOLATION = "schema_violation"
 
 
 def generate(job: Job, prompt: Prompt, limit: int, schemas: Schemas) -> AsyncGenerator[Event, None]:
-    promise = _Promise(job, schemas)
-    if not promise.shapes:
+    if not job.request.format and not job.request.tools:
         return prompt.generate(limit, None)
-    return _checked(promise, prompt, limit, job.request.stream)
-
-
-class _Promise:
-    """The schemas that a reply must meet, and the judging of one attempt's events."""
-
-    def __init__(self, job: Job, schemas: Schemas) -> None:
-        request = job.request
-        self._schemas = schemas
-        self._answer = job.answer if request.format and request.format.strict else None
-        self._tools = {t.name: job.arguments[t.name] for t in request.callable_tools if t.strict}
-        self.shapes = [shape for shape in (self._answer, *self._tools.values()) if shape]
-        self.restart()
-
-    def restart(self) -> None:
-        self._shape: Shape | None = self._answer
-        self._text: list[str] = []
-        self._tool: str | None = None
-
-    def covers(self, event: Event) -> bool:
-        return isinstance(event, CallStart) or (isinstance(event, Text) and bool(self._answer))
-
-    async def judge(self, event: Event) -> Violation | None:
-        if isinstance(event, CallStart):
-            self._shape, self._text = self._tools.get(event.name), []
-            self._tool = event.name
-        elif isinstance(event, Text | Arguments):
-            self._text.append(event.text)
-        elif isinstance(event, CallEnd) or (isinstance(event, Finish) and event.reason == "stop"):
-            shape, self._shape = self._shape, None
-            if shape and (found := await self._schemas.violation(shape, "".join(self._text))):
-                return replace(found, tool=self._tool)
-        return None
+    return _checked(Promise(job, schemas, prompt.obeys), prompt, limit, job.request.stream)
 
 
 async def _checked(
-    promise: _Promise, prompt: Prompt, limit: int, streamed: bool
+    promise: Promise, prompt: Prompt, limit: int, streamed: bool
 ) -> AsyncGenerator[Event, None]:
-    live = streamed and all(shape.exact for shape in promise.shapes)
+    """An attempt can be made again for as long as nothing that the promise covers has gone out."""
+    live = streamed and prompt.trusted_with(promise.shapes)
     violation: Violation | None = None
     first = Usage()
     spoke: int | None = None
-    for attempt in range(1 if live else ATTEMPTS):
+    for attempt in range(ATTEMPTS):
         promise.restart()
         held: list[Event] = []
+        committed = False
         async with aclosing(prompt.generate(limit, violation)) as events:
             async for event in events:
                 if isinstance(event, Progress | Finish):
@@ -80,21 +46,35 @@ async def _checked(
                     first = first if attempt else event.usage
                     event.usage = replace(event.usage, input=first.input, cached=first.cached)
                 if violation := await promise.judge(event):
+                    if committed or prompt.obeys:
+                        break
+                    # The upstream's count of the first prompt comes last.
+                    async for later in events:
+                        if isinstance(later, Progress) and not attempt:
+                            yield Progress(first := later.usage)
                     break
                 if isinstance(event, Progress | Started):
                     if not attempt or isinstance(event, Progress):
                         yield event
-                elif not live and (held or not streamed or promise.covers(event)):
+                elif committed or (live and promise.covers(event)):
+                    committed = True
+                    for ready in (*promise.worth_saying(held), event):
+                        yield ready
+                    held.clear()
+                elif held or not streamed or promise.covers(event) or promise.doubts(event):
                     held.append(event)
                 elif spoke in (None, attempt) or isinstance(event, Finish):
                     # What precedes the JSON goes out at once, from one attempt only.
                     spoke = attempt
                     yield event
         if violation is None:
-            for event in held:
+            for event in promise.worth_saying(held):
                 yield event
             return
+        if committed:
+            break
     assert violation
-    message = f"The answer does not match the schema: {violation.message}"
+    subject = "tool_choice" if violation.keyword == "tool_choice" else "the schema"
+    message = f"The answer does not match {subject}: {violation.message}"
     details = {"failed_generation": violation.text}
     raise ApiError(502, message, SCHEMA_VIOLATION, None, details, NO_RETRY)

@@ -5,93 +5,146 @@ import logging
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
 
-from ferrule.config import Price
+from msgspec.structs import replace
+
+from ferrule.core.backend import Prompt
 from ferrule.core.errors import ApiError
 from ferrule.core.events import Event, Finish, Progress, Started, Usage
+from ferrule.core.record import Record
+from ferrule.pipeline.catalogue import Model
 from ferrule.pipeline.check import SCHEMA_VIOLATION
 from ferrule.store.ledger import LEASE_SECONDS, Charge, Claim, Ledger, Status
 
 log = logging.getLogger(__name__)
 
+_SETTLE_SECONDS = 15.0
 
+
+@dataclass(eq=False)
 class Meter:
-    def __init__(self, ledger: Ledger, claim: Claim, price: Price, streamed: bool) -> None:
-        self._ledger = ledger
-        self._claim = claim
-        self._price = price
-        self._streamed = streamed
-        self._started = False
-        self._settled = False
-        self._lost = False
-        self._generated: Usage | None = None
-        self._delivered: Usage | None = None
+    ledger: Ledger
+    claim: Claim
+    model: Model
+    prompt: Prompt
+    record: Record
+    streamed: bool
+    _started: bool = False
+    _settled: bool = False
+    _lost: bool = False
+    _generated: Usage | None = None
+    _delivered: Usage | None = None
 
-    async def count(self, event: Event) -> None:
-        """Call this before the event goes out: the charge is committed before the last byte."""
+    def __post_init__(self) -> None:
+        self._began = time.monotonic()
+
+    def count(self, event: Event) -> None:
+        """Call this before the event goes out."""
         if isinstance(event, Progress):
             self._generated = event.usage
         elif isinstance(event, Started):
             self._started = True
-        elif isinstance(event, Finish):
-            self._lost = not await self._settle("completed", event.usage)
-        elif self._streamed:
+        elif self.streamed:
+            if self._delivered is None:
+                self.record.first_token_seconds = round(time.monotonic() - self._began, 4)
             self._delivered = self._generated
         if self._lost:
-            raise ApiError(502, "The hold on the balance lapsed during this request")
+            raise _lapsed()
+
+    async def complete(self, finish: Finish) -> None:
+        """The charge is committed before the reply's last byte."""
+        if not await self._settle("completed", finish.usage):
+            raise _lapsed()
 
     async def renew(self) -> None:
-        kept = await self._ledger.renew(self._claim, self._charge(self._delivered))
+        kept = await self.ledger.renew(self.claim, self._charge(self._delivered))
         self._lost |= not kept and not self._settled
 
     async def abandon(self, cause: BaseException) -> None:
         if self._settled:
             return
         if not isinstance(cause, Exception):
-            await self._settle("cancelled", self._generated)
+            await self._settle("cancelled", await self._exact(self._generated))
         elif isinstance(cause, ApiError) and cause.code == SCHEMA_VIOLATION:
             await self._settle("failed", self._generated)
         elif isinstance(cause, ApiError) and not self._started and cause.type != "api_error":
             await self._settle("refused", None)
         else:
-            await self._settle("failed", self._delivered)
+            await self._settle("failed", await self._exact(self._delivered))
+
+    async def _exact(self, usage: Usage | None) -> Usage | None:
+        """A reply that broke off may lack its upstream's count of the prompt."""
+        estimate = self.prompt.tokens
+        if not usage or usage.input != estimate:
+            return usage
+        await self.prompt.measure()
+        return replace(usage, input=self.prompt.tokens)
 
     async def _settle(self, status: Status, usage: Usage | None) -> bool:
-        self._settled = True
-        return await self._ledger.settle(self._claim, status, self._charge(usage))
+        """Outlasts a restart of the database."""
+        self._settled, charge = True, self._charge(usage)
+        deadline, retried = time.monotonic() + _SETTLE_SECONDS, False
+        self._note(status, charge)
+        while True:
+            try:
+                settled = await self.ledger.settle(self.claim, status, charge)
+                return settled or (retried and await self.ledger.ended_as(self.claim) == status)
+            except ApiError:
+                if time.monotonic() > deadline:
+                    raise
+            retried = True
+            await asyncio.sleep(0.2)
 
     def _charge(self, usage: Usage | None) -> Charge:
-        return Charge(self._price.of(usage), usage) if usage else Charge()
+        return Charge(self.model.cost(usage), usage) if usage else Charge()
+
+    def _note(self, status: Status, charge: Charge) -> None:
+        record, usage = self.record, charge.usage
+        record.outcome, record.cost = status, min(charge.cost, self.claim.amount)
+        record.input_tokens, record.cached_tokens = usage.input, usage.cached
+        record.output_tokens = usage.output
+
+
+def _lapsed() -> ApiError:
+    return ApiError(502, "The hold on the balance lapsed during this request")
 
 
 class Meters:
     """The holds of this process."""
 
     def __init__(self, ledger: Ledger) -> None:
-        self._ledger = ledger
+        self.ledger = ledger
         self._open: set[Meter] = set()
 
     @asynccontextmanager
-    async def hold(self, claim: Claim, price: Price, streamed: bool) -> AsyncIterator[Meter]:
-        meter = Meter(self._ledger, claim, price, streamed)
+    async def hold(self, meter: Meter) -> AsyncIterator[None]:
+        """Should the database stay down, the lease runs out and settles the hold."""
         try:
-            await self._ledger.hold(claim)
+            await self.ledger.hold(meter.claim)
             self._open.add(meter)
-            yield meter
+            yield
         except BaseException as cause:
-            # Should the database be down, the lease runs out and settles the hold.
-            with suppress(ApiError):
-                await meter.abandon(cause)
+            # A hold whose caller was cancelled takes place all the same.
+            if meter in self._open or not isinstance(cause, Exception):
+                with suppress(ApiError):
+                    await meter.abandon(cause)
             raise
         finally:
             self._open.discard(meter)
+
+    async def drain(self) -> None:
+        """Wait for the requests whose clients have left to be settled."""
+        deadline = time.monotonic() + _SETTLE_SECONDS
+        while self._open and time.monotonic() < deadline:
+            await asyncio.sleep(0.02)
 
     async def keep_leases(self) -> None:
         """Renew this process's leases, and settle those that others let lapse."""
         while True:
             try:
                 await asyncio.gather(*(meter.renew() for meter in self._open))
-                await self._ledger.expire(time.time())
+                await self.ledger.expire(time.time())
             except Exception as error:
                 log.error("Cannot renew leases: %s", error)
             await asyncio.sleep(LEASE_SECONDS / 10)

@@ -24,7 +24,7 @@ def shape(source: bytes, use: Use, most_bytes: int) -> Shape:
     if use == "whole for subset":
         return whole
     reduced = CompiledSchema(encode(subset(schema, most_bytes))).shape
-    return replace(reduced, source=whole.source, exact=False)
+    return replace(reduced, source=whole.source, exact=False, reduced=reduced.source)
 
 
 def violation(source: bytes, text: str) -> Violation | None:

@@ -9,7 +9,7 @@ from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from ferrule.core.errors import ApiError
-from ferrule.core.events import Event, Progress
+from ferrule.core.events import Event, Progress, Started
 from ferrule.core.reply import fold
 from ferrule.dialects.wire import Exchange
 
@@ -24,11 +24,12 @@ _STREAM_HEADERS = [
 ]
 
 
-def as_api_error(error: Exception) -> ApiError:
-    if isinstance(error, ApiError):
-        return error
-    log.error("A request failed", exc_info=error)
-    return ApiError(500, "The server failed on this request")
+def as_api_error(error: Exception, scope: Scope) -> ApiError:
+    if not isinstance(error, ApiError):
+        log.error("A request failed", exc_info=error)
+        error = ApiError(500, "The server failed on this request")
+    scope["record"].error = error.code or error.type
+    return error
 
 
 class Answer(Response):
@@ -52,7 +53,7 @@ class Answer(Response):
     async def _respond(self, scope: Scope, receive: Receive, send: Send) -> None:
         async with aclosing(self._events) as events:
             if self._exchange.request.stream:
-                return await _Stream(self._exchange, send).run(events)
+                return await _Stream(self._exchange, send).run(events, scope)
             reply = fold([event async for event in events if not isinstance(event, Progress)])
         whole = Response(self._exchange.body(reply), media_type="application/json")
         return await whole(scope, receive, send)
@@ -68,17 +69,18 @@ class _Stream:
         self._clock = asyncio.get_running_loop().time
         self._last_write = self._clock()
 
-    async def run(self, events: AsyncGenerator[Event, None]) -> None:
+    async def run(self, events: AsyncGenerator[Event, None], scope: Scope) -> None:
         pulse = asyncio.create_task(self._keep_alive())
         last = b""
         try:
             async for event in events:
-                if frames := self._exchange.frames(event):
+                announced = self._begun and isinstance(event, Started)
+                if not announced and (frames := self._exchange.frames(event)):
                     await self._write(frames)
         except Exception as error:
             if not self._begun:
                 raise
-            last = self._exchange.failure(as_api_error(error))
+            last = self._exchange.failure(as_api_error(error, scope))
         finally:
             pulse.cancel()
         await self._write(last, more=False)
@@ -88,7 +90,8 @@ class _Stream:
             if (wait := self._last_write + KEEP_ALIVE_SECONDS - self._clock()) > 0.01:
                 await asyncio.sleep(wait)
             else:
-                await self._write(self._exchange.keep_alive())
+                opening = b"" if self._begun else self._exchange.frames(Started())
+                await self._write(opening + self._exchange.keep_alive())
 
     async def _write(self, data: bytes, more: bool = True) -> None:
         self._last_write = self._clock()

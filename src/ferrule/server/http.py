@@ -8,7 +8,9 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import Message, Receive, Scope, Send
 
+from ferrule.core.backend import Prompt
 from ferrule.core.errors import ApiError, too_large
+from ferrule.core.record import Record
 from ferrule.dialects.wire import encode
 from ferrule.server.nesting import check_nesting
 from ferrule.server.services import Services
@@ -21,8 +23,8 @@ def services(http: Request) -> Services:
     return cast(Services, http.scope["state"]["services"])
 
 
-def request_id(http: Request) -> str:
-    return cast(str, http.scope["request_id"])
+def record(http: Request) -> Record:
+    return cast(Record, http.scope["record"])
 
 
 async def authenticate(http: Request) -> Caller:
@@ -31,12 +33,14 @@ async def authenticate(http: Request) -> Caller:
     key = http.headers.get("x-api-key", "").strip() or bearer
     keys = services(http).store.keys
     try:
-        return await keys.authenticate(key)
+        caller = await keys.authenticate(key)
     except ApiError as error:
         # Some clients send both headers, and a placeholder in one of them.
         if error.status != 401 or bearer in ("", key):
             raise
-    return await keys.authenticate(bearer)
+        caller = await keys.authenticate(bearer)
+    record(http).account, record(http).key = caller.name, caller.key
+    return caller
 
 
 async def read_body(http: Request) -> bytes:
@@ -56,6 +60,13 @@ def json_reply(
     content: Any, status: int = 200, headers: Mapping[str, str] | None = None
 ) -> Response:
     return Response(encode(content), status, headers, "application/json")
+
+
+def count_reply(prompt: Prompt, **fields: str) -> Response:
+    content = {**fields, "input_tokens": prompt.tokens}
+    if prompt.tokens == prompt.most:
+        return json_reply(content)
+    return json_reply(content | {"estimate": True}, headers={"x-ferrule-estimate": "true"})
 
 
 class Ignoring(Response):

@@ -13,7 +13,7 @@ from ferrule.dialects.messages.decode import decode as decode_messages
 from ferrule.dialects.messages.encode import MessagesExchange
 from ferrule.dialects.wire import Exchange
 from ferrule.server.answering import Answer
-from ferrule.server.http import Ignoring, authenticate, json_reply, read_body, request_id, services
+from ferrule.server.http import Ignoring, authenticate, count_reply, read_body, record, services
 
 Decoder = Callable[[bytes], Request]
 SkippingDecoder = Callable[[bytes], tuple[Request, list[str]]]
@@ -24,9 +24,10 @@ def answering(
     path: str, decode: SkippingDecoder, begin: Callable[[Request, str], Exchange]
 ) -> Route:
     async def answer(http: Http) -> Response:
-        caller, id = await authenticate(http), request_id(http)
+        caller, noted = await authenticate(http), record(http)
         request, skipped = decode(await read_body(http))
-        reply = Answer(begin(request, id), services(http).pipeline.answer(request, caller, id))
+        events = services(http).pipeline.answer(request, caller, noted)
+        reply = Answer(begin(request, noted.id), events)
         return Ignoring(skipped, reply) if skipped else reply
 
     return Route(path, answer, methods=["POST"])
@@ -35,8 +36,8 @@ def answering(
 def counting(path: str, decode: Decoder) -> Route:
     async def count(http: Http) -> Response:
         caller = await authenticate(http)
-        tokens = await services(http).pipeline.count(decode(await read_body(http)), caller)
-        return json_reply({"input_tokens": tokens})
+        request = decode(await read_body(http))
+        return count_reply(await services(http).pipeline.count(request, caller))
 
     return Route(path, count, methods=["POST"])
 

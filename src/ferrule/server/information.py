@@ -32,9 +32,9 @@ def _entry(model: Model) -> dict[str, Any]:
     can = {
         "response_format": config.response_format != "none",
         "json_schema": config.response_format == "json_schema",
-        "tools": True,
+        "tools": config.tools,
         "reasoning": model.backend.reasons,
-        "vision": False,
+        "vision": model.backend.sees,
         "web_search": False,
     }
     return {
@@ -50,6 +50,7 @@ def _entry(model: Model) -> dict[str, Any]:
         "max_input_tokens": context,
         "max_tokens": context,
         "price": config.price,
+        "billing": config.billing,
         "capabilities": can | _anthropic_capabilities(can),
     }
 
@@ -76,8 +77,14 @@ async def balance(http: Request) -> Response:
     return json_reply(views.balance(await services(http).store.accounts.get(caller.account)))
 
 
+async def account(http: Request) -> Response:
+    caller, store = await authenticate(http), services(http).store
+    return json_reply(views.summary(await store.accounts.get(caller.account), store.plans))
+
+
 async def health(http: Request) -> Response:
-    if not await services(http).pipeline.catalogue.default.backend.ready():
+    await services(http).store.database.lookup("SELECT 1")
+    if not (await services(http).pipeline.catalogue.default.backend.status()).can_answer:
         raise overloaded("The default model cannot answer yet")
     return json_reply({"status": "ok"})
 
@@ -86,5 +93,6 @@ ROUTES = [
     Route("/v1/models", models),
     Route("/v1/models/{id:path}", model),
     Route("/v1/balance", balance),
+    Route("/v1/account", account),
     Route("/health", health),
 ]

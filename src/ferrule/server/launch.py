@@ -1,14 +1,14 @@
 """The main process of `ferrule serve`: it prepares the models and watches over the others."""
 
 import _thread
+import asyncio
 import logging
-import multiprocessing
 import os
+import signal
 import socket
 import tempfile
-import threading
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -18,21 +18,41 @@ from granian.constants import HTTPModes, Interfaces, Loops
 from granian.log import LogLevels
 
 from ferrule.config import Config
-from ferrule.core.errors import SetupError
-from ferrule.engine.files import fetch
-from ferrule.engine.protocol import EngineSettings, ModelSpec
+from ferrule.core.errors import ApiError, SetupError
 from ferrule.engine.supervisor import supervised
-from ferrule.server.app import App
-from ferrule.server.services import Settings, make_backends
+from ferrule.server.preparation import plan_engine, prepare_upstreams
+from ferrule.server.settings import Settings
+from ferrule.server.worker import load_worker
+from ferrule.store import open_store
+from ferrule.store.shared import publish_plans
 
-_DRAIN_SECONDS = 60
+log = logging.getLogger(__name__)
+
 _CONNECTIONS = 8192
 
 
 class _Server(Granian):  # type: ignore[misc,valid-type]
+    """Granian's own handlers take a lock that the code they interrupt may hold, and can hang."""
+
+    reconfigure: Callable[[], None]
+    _reloading = _thread.allocate_lock()
+
     def signal_handler_interrupt(self, *_: Any) -> None:
-        # Granian's handler takes a lock that the code it interrupts may hold, and would hang.
         _thread.start_new_thread(super().signal_handler_interrupt, ())
+
+    def signal_handler_reload(self, *_: Any) -> None:
+        _thread.start_new_thread(self._reload_in_place, ())
+
+    def _reload_in_place(self) -> None:
+        with self._reloading:
+            try:
+                self.reconfigure()
+            except (SetupError, ApiError) as error:
+                return log.error("Not reloaded: %s", error)
+            for worker in self.wrks:
+                with suppress(ProcessLookupError):
+                    os.kill(worker.inner.pid, signal.SIGHUP)
+            return log.warning("Reloaded the catalogue")
 
 
 def check_address(host: str, port: int) -> str:
@@ -49,21 +69,27 @@ def check_address(host: str, port: int) -> str:
 
 
 def launch(
-    config: Config, data_dir: Path, host: str, port: int, workers: int, announce: Callable[[], None]
+    read_config: Callable[[], Config],
+    database: Path | str,
+    address: tuple[str, int],
+    workers: int,
+    announce: Callable[[Config], None],
 ) -> None:
-    address = check_address(host, port)
+    host, config = check_address(*address), read_config()
     with ExitStack() as stack:
         # Only this user may enter the folder, and so reach the engine.
-        engine_socket = (
-            f"{stack.enter_context(tempfile.TemporaryDirectory(prefix='ferrule-'))}/engine"
-        )
-        specs, engine = _plan_engine(config, engine_socket)
-        stack.enter_context(supervised(engine))
-        announce()
+        private = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="ferrule-")))
+        os.environ["PROMETHEUS_MULTIPROC_DIR"] = str(private)
+        settings, file = Settings(config, database, str(private / "engine")), private / "settings"
+        if any(model.source for model in config.models.values()):
+            settings.specs, engine = plan_engine(config, settings.engine_socket)
+            stack.enter_context(supervised(engine))
+        _hand_over(settings, file, config)
+        announce(config)
         server = _Server(
             "ferrule",
-            address=address,
-            port=port,
+            address=host,
+            port=address[1],
             workers=workers,
             interface=Interfaces.ASGI,
             loop=Loops.uvloop,
@@ -73,30 +99,22 @@ def launch(
             backpressure=_CONNECTIONS,
             log_level=LogLevels.warning,
             respawn_failed_workers=True,
-            workers_kill_timeout=_DRAIN_SECONDS,
+            workers_kill_timeout=config.limits.drain_seconds,
         )
-        loader = partial(_load_worker, Settings(config, data_dir, engine_socket, specs))
-        server.serve(target_loader=loader, wrap_loader=False)
+        server.reconfigure = lambda: _hand_over(settings, file, read_config())
+        server.serve(target_loader=partial(load_worker, file), wrap_loader=False)
 
 
-def _plan_engine(config: Config, socket_path: str) -> tuple[dict[str, ModelSpec], EngineSettings]:
-    from ferrule.engine.sizing import memory_bound, size_model
+def _hand_over(settings: Settings, file: Path, config: Config) -> None:
+    async def publish() -> None:
+        async with open_store(settings.database) as store:
+            await publish_plans(store.database, config.plans)
 
-    limits = config.limits
-    memory = memory_bound(limits.engine_memory_mb)
-    specs = {name: size_model(fetch(m.source), m, memory) for name, m in config.models.items()}
-    default = (config.default_model or next(iter(config.models))).casefold()
-    preload = next((spec for name, spec in specs.items() if name.casefold() == default), None)
-    return specs, EngineSettings(socket_path, preload, memory, limits.queue, limits.queue_seconds)
-
-
-def _load_worker(settings: Settings) -> Any:
-    logging.basicConfig(format="%(message)s")
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
-    return App(settings, make_backends(settings))
-
-
-def _exit_with_parent() -> None:
-    if parent := multiprocessing.parent_process():
-        parent.join()
-        os._exit(1)
+    for id, model in config.models.items():
+        before = settings.config.models.get(id)
+        if model.source and not (before and before.source == model.source):
+            raise SetupError(f"[models.{id}]: a new embedded model needs a restart")
+    prepare_upstreams(config)
+    asyncio.run(publish())
+    settings.config = config
+    settings.write(file)

@@ -20,7 +20,15 @@ from ferrule.dialects.responses.paging import page
 from ferrule.dialects.responses.types import Item
 from ferrule.dialects.wire import encode, parse
 from ferrule.server.answering import Answer
-from ferrule.server.http import Ignoring, authenticate, json_reply, read_body, request_id, services
+from ferrule.server.http import (
+    Ignoring,
+    authenticate,
+    count_reply,
+    json_reply,
+    read_body,
+    record,
+    services,
+)
 from ferrule.store.keys import Caller
 from ferrule.store.responses import Items, Stored
 
@@ -47,7 +55,7 @@ class _Conversation:
         body = await read_body(self._http)
         self._grow(len(body))
         sent = read_request(body)
-        for item in await self._work(lambda: read_items(sent.input, request_id(self._http))):
+        for item in await self._work(lambda: read_items(sent.input, record(self._http).id)):
             self._own.append(await self._recall(item.id or "") if item.type == REFERENCE else item)
         if sent.previous_response_id:
             await self._continue(sent.previous_response_id)
@@ -90,13 +98,13 @@ class _Conversation:
 
 
 async def create(http: Http) -> Response:
-    caller, id = await authenticate(http), request_id(http)
+    caller, noted = await authenticate(http), record(http)
     conversation = _Conversation(http, caller)
     turn = await conversation.read()
-    exchange = ResponsesExchange(turn, id)
+    exchange = ResponsesExchange(turn, noted.id)
 
     async def recorded() -> AsyncGenerator[Event, None]:
-        async with aclosing(services(http).pipeline.answer(turn.request, caller, id)) as events:
+        async with aclosing(services(http).pipeline.answer(turn.request, caller, noted)) as events:
             async for event in events:
                 exchange.record(event)
                 if isinstance(event, Finish) and turn.stored:
@@ -110,8 +118,8 @@ async def create(http: Http) -> Response:
 async def count(http: Http) -> Response:
     caller = await authenticate(http)
     turn = await _Conversation(http, caller).read()
-    tokens = await services(http).pipeline.count(turn.request, caller)
-    return json_reply({"object": "response.input_tokens", "input_tokens": tokens})
+    prompt = await services(http).pipeline.count(turn.request, caller)
+    return count_reply(prompt, object="response.input_tokens")
 
 
 async def retrieve(http: Http) -> Response:

@@ -3,63 +3,75 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
-from pathlib import Path
-
-from msgspec import Struct
 
 from ferrule.config import Config
 from ferrule.core.backend import Backend
 from ferrule.core.isolation import Helpers
-from ferrule.engine.link import Link
-from ferrule.engine.protocol import ModelSpec
 from ferrule.pipeline.catalogue import Catalogue, Model
 from ferrule.pipeline.metering import Meters
 from ferrule.pipeline.pipeline import Pipeline
 from ferrule.pipeline.schemas import Schemas
-from ferrule.store import Store, open_store
+from ferrule.server.settings import Settings
+from ferrule.store import Store, open_store, shared
+from ferrule.upstream.backend import UpstreamBackend
+from ferrule.upstream.pool import Pool
 
 
-class Settings(Struct):
-    """What the main process hands to each worker."""
-
-    config: Config
-    data_dir: Path
-    engine_socket: str
-    specs: dict[str, ModelSpec]
-
-
-@dataclass
 class Services:
     config: Config
-    store: Store
     pipeline: Pipeline
 
+    def __init__(self, store: Store, embedded: dict[str, Backend], secret: str) -> None:
+        self.store = store
+        self.helpers = Helpers()
+        self.meters = Meters(store.ledger)
+        self.pool = Pool()
+        self._embedded = embedded
+        self._secret = secret
+        self._configuring = asyncio.Lock()
 
-def make_backends(settings: Settings) -> dict[str, Backend]:
+    async def configure(self, config: Config) -> None:
+        """Requests in flight keep the pipeline, and so the prices, that they began with."""
+        async with self._configuring:
+            await self.pool.serve(config.models.values())
+            models = [
+                Model(id, model, self._backend(id, config)) for id, model in config.models.items()
+            ]
+            catalogue = Catalogue(models, config.default_model)
+            self.pipeline = Pipeline(catalogue, Schemas(self.helpers, config.limits), self.meters)
+            self.config, self.store.plans.named = config, config.plans
+
+    def _backend(self, id: str, config: Config) -> Backend:
+        if (model := config.models[id]).source:
+            return self._embedded[id]
+        return UpstreamBackend(id, model, self.pool.of(model), self._secret)
+
+
+def embedded_backends(settings: Settings) -> dict[str, Backend]:
+    if not settings.specs:
+        return {}
     from ferrule.engine.backend import EmbeddedBackend
+    from ferrule.engine.link import Link
 
     link = Link(settings.engine_socket)
-    shared = {spec: EmbeddedBackend(spec, link) for spec in set(settings.specs.values())}
-    return {name: shared[spec] for name, spec in settings.specs.items()}
+    alike = {spec: EmbeddedBackend(spec, link) for spec in set(settings.specs.values())}
+    return {name: alike[spec] for name, spec in settings.specs.items()}
 
 
 @asynccontextmanager
 async def open_services(
-    settings: Settings, backends: dict[str, Backend]
+    settings: Settings, embedded: dict[str, Backend]
 ) -> AsyncIterator[Services]:
-    config, helpers = settings.config, Helpers()
-    models = [Model(name, model, backends[name]) for name, model in config.models.items()]
-    async with open_store(settings.data_dir) as store:
-        meters = Meters(store.ledger)
-        catalogue = Catalogue(models, config.default_model)
-        leases = asyncio.create_task(meters.keep_leases())
-        sweeps = asyncio.create_task(store.responses.keep_swept())
+    async with open_store(settings.database) as store:
+        services = Services(store, embedded, await shared.secret(store.database))
+        await services.configure(settings.config)
+        chores = services.meters.keep_leases, store.responses.keep_swept, services.pool.keep_checked
+        tasks = [asyncio.create_task(chore()) for chore in chores]
         try:
-            yield Services(
-                config, store, Pipeline(catalogue, Schemas(helpers, config.limits), meters)
-            )
+            yield services
         finally:
-            leases.cancel()
-            sweeps.cancel()
-            await helpers.close()
+            for task in tasks:
+                task.cancel()
+            await services.meters.drain()
+            await services.pool.close()
+            await services.helpers.close()

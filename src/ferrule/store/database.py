@@ -12,6 +12,11 @@ Row = Sequence[Any]
 class Transaction(Protocol):
     async def run(self, sql: str, *args: Any) -> Sequence[Row]: ...
 
+    async def defer(self, sql: str, *args: Any) -> None:
+        """A write that the transaction does not see until `flush`, so that many go as one."""
+
+    async def flush(self) -> None: ...
+
 
 class Database(Protocol):
     @property

@@ -21,7 +21,7 @@ async def post(
     purse.credit += credit
     purse.allowance += allowance
     values = time.time(), account.id, kind, unit, credit, allowance, *facts.values()
-    await tx.run(_statement(*facts), *values)
+    await tx.defer(_statement(*facts), *values)
 
 
 @cache

@@ -11,7 +11,7 @@ from ferrule.store.database import Database, Transaction
 T = TypeVar("T")
 
 Change = Callable[[Transaction, Account], Awaitable[T | ApiError]]
-"""Edits the account in place. To refuse, it returns an error before it has changed anything."""
+"""Edits the account in place. To refuse, it returns an error; what it has changed stands."""
 
 _BATCH = 128
 
@@ -27,6 +27,8 @@ class Lanes:
 
     def __init__(self, database: Database) -> None:
         self._database = database
+        lock = " FOR UPDATE" if database.dialect == "postgres" else ""
+        self._locking = f"{SELECT_ACCOUNTS} WHERE id = ?{lock}"
         self._waiting: dict[int, list[_Waiting]] = {}
         self._tasks: set[asyncio.Task[None]] = set()
 
@@ -63,7 +65,7 @@ class Lanes:
 
     async def _commit(self, account_id: int, batch: list[_Waiting]) -> list[Any]:
         async with self._database.transaction(any(w.durable for w in batch)) as tx:
-            [row] = await tx.run(f"{SELECT_ACCOUNTS} WHERE id = ?", account_id)
+            [row] = await tx.run(self._locking, account_id)
             account = Account.of(row)
             results = [await waiting.change(tx, account) for waiting in batch]
             if (changed := account.row()) != tuple(row):

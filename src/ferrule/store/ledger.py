@@ -14,6 +14,7 @@ from ferrule.store.account import Account, Purse, Unit
 from ferrule.store.database import Database, Transaction, insert
 from ferrule.store.entries import post
 from ferrule.store.lanes import Lanes
+from ferrule.store.plans import Plans
 
 LEASE_SECONDS = 30.0
 
@@ -48,12 +49,13 @@ _DELETE = f"""DELETE FROM holds WHERE request = ? AND expires < ?
 
 
 class Ledger:
-    def __init__(self, database: Database, lanes: Lanes) -> None:
+    def __init__(self, database: Database, lanes: Lanes, plans: Plans) -> None:
         self._database = database
         self._lanes = lanes
+        self._plans = plans
 
     async def hold(self, claim: Claim) -> None:
-        await self._lanes.apply(claim.account, partial(_hold, claim))
+        await self._lanes.apply(claim.account, partial(_hold, claim, self._plans))
 
     async def renew(self, claim: Claim, delivered: Charge) -> bool:
         """Extend the lease and note what to charge should this process die. False if it is gone."""
@@ -69,6 +71,16 @@ class Ledger:
         change = partial(_settle, claim.request, float("inf"), status, charge)
         return await self._lanes.apply(claim.account, change)
 
+    async def ended_as(self, claim: Claim) -> str | None:
+        """How a request was settled, for when a commit's outcome was lost on the way."""
+        sql = "SELECT status FROM ledger WHERE account = ? AND request = ? ORDER BY id DESC LIMIT 1"
+        rows = await self._database.scan(sql, claim.account, claim.request)
+        return rows[0][0] if rows else None
+
+    async def open_holds(self) -> int:
+        [(count,)] = await self._database.scan("SELECT count(*) FROM holds")
+        return int(count)
+
     async def expire(self, now: float) -> None:
         """Settle the holds of dead processes at the figure that they last noted."""
         lapsed = "SELECT request, account FROM holds WHERE expires < ?"
@@ -76,17 +88,20 @@ class Ledger:
             await self._lanes.apply(account, partial(_settle, request, now, "expired", None))
 
 
-async def _hold(claim: Claim, tx: Transaction, account: Account) -> ApiError | None:
+async def _hold(claim: Claim, plans: Plans, tx: Transaction, account: Account) -> ApiError | None:
+    await plans.renew(tx, account, now := time.time())
     purse = account.purse(claim.unit)
     amount = 0 if account.unmetered else claim.amount
     if amount > purse.available:
         return _quota_exceeded(claim, purse)
+    if refusal := plans.admit(account, now):
+        return refusal
     credit, allowance = purse.split(amount)
     purse.held_credit += credit
     purse.held_allowance += allowance
     account.in_flight += 1
-    expires = time.time() + LEASE_SECONDS
-    await tx.run(_INSERT, *astuple(claim), credit, allowance, account.renewals, expires)
+    sources = credit, allowance, account.renewals
+    await tx.defer(_INSERT, *astuple(claim), *sources, now + LEASE_SECONDS)
     return None
 
 
@@ -107,9 +122,10 @@ async def _settle(
     tx: Transaction,
     account: Account,
 ) -> bool:
-    rows = await tx.run(_DELETE, request, expired_by)
-    if not rows:
-        return False
+    if not (rows := await tx.run(_DELETE, request, expired_by)):
+        await tx.flush()  # The hold may be of this very commit.
+        if not (rows := await tx.run(_DELETE, request, expired_by)):
+            return False
     claim = Claim(*rows[0][: len(_CLAIM)])
     sources, (noted, *counts) = rows[0][len(_CLAIM) : -len(_CHARGE)], rows[0][-len(_CHARGE) :]
     charge = charge or Charge(noted, Usage(*counts))

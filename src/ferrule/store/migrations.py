@@ -5,6 +5,7 @@ from ferrule.store.database import Database
 
 _TERMS = {
     "sqlite": {"serial": "INTEGER PRIMARY KEY", "bytes": "BLOB"},
+    "postgres": {"serial": "BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY", "bytes": "BYTEA"},
 }
 
 # A statement is for every database, or a table of variants by dialect.
@@ -91,10 +92,14 @@ STEPS: list[list[str | dict[str, str]]] = [
         {
             "sqlite": """CREATE TRIGGER ledger_no_update BEFORE UPDATE ON ledger
                 BEGIN SELECT RAISE(ABORT, 'the ledger is append-only'); END""",
+            "postgres": """CREATE FUNCTION ledger_refuse() RETURNS trigger LANGUAGE plpgsql
+                AS $$ BEGIN RAISE 'the ledger is append-only'; END $$""",
         },
         {
             "sqlite": """CREATE TRIGGER ledger_no_delete BEFORE DELETE ON ledger
                 BEGIN SELECT RAISE(ABORT, 'the ledger is append-only'); END""",
+            "postgres": """CREATE TRIGGER ledger_no_change BEFORE UPDATE OR DELETE OR TRUNCATE
+                ON ledger EXECUTE FUNCTION ledger_refuse()""",
         },
     ],
     [
@@ -112,6 +117,7 @@ STEPS: list[list[str | dict[str, str]]] = [
         "CREATE INDEX responses_by_expiry ON responses (expires) WHERE body IS NOT NULL",
         "CREATE TABLE response_totals (account BIGINT PRIMARY KEY, bytes BIGINT NOT NULL)",
     ],
+    ["CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL)"],
 ]
 
 
@@ -119,6 +125,8 @@ async def migrate(database: Database) -> None:
     """Bring the database to the newest version, wholly or not at all."""
     dialect = database.dialect
     async with database.transaction() as tx:
+        if dialect == "postgres":
+            await tx.run("SELECT pg_advisory_xact_lock(hashtext('ferrule migrations'))")
         await tx.run("CREATE TABLE IF NOT EXISTS migrations (version BIGINT PRIMARY KEY)")
         [(version,)] = await tx.run("SELECT count(*) FROM migrations")
         if version > len(STEPS):

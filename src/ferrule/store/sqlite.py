@@ -53,6 +53,12 @@ class Sqlite:
 
     lookup = run
 
+    async def defer(self, sql: str, *args: Any) -> None:
+        await self.run(sql, *args)
+
+    async def flush(self) -> None:
+        """Nothing is ever waiting: here a statement costs no round trip."""
+
     async def scan(self, sql: str, *args: Any) -> Sequence[Row]:
         def read() -> Sequence[Row]:
             with closing(sqlite3.connect(self._path, timeout=_LOCK_WAIT)) as connection:

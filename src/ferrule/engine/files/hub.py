@@ -45,6 +45,12 @@ def pull(name: str, quantization: str | None, entry: Entry) -> list[Path]:
     return [convert(_download_checkpoint(repository), quantization, entry)]
 
 
+def pull_tokenizer(name: str) -> list[Path]:
+    repository = _Repository(name)
+    templates = repository.files & {"chat_template.jinja"}
+    return list(map(repository.download, ["tokenizer.json", "tokenizer_config.json", *templates]))
+
+
 def _download_checkpoint(repository: _Repository) -> Path:
     """Small files first, so that a refusal comes before gigabytes of weights."""
     checkpoint.check_files(repository.files, repository.name)

@@ -31,6 +31,19 @@ def fetch(source: str) -> Path:
         ) from error
 
 
+def fetch_tokenizer(source: str) -> Path:
+    """The folder with the tokenizer of a local model or a hub repository."""
+    if (path := Path(source).expanduser()).exists() or not _REPOSITORY.fullmatch(source):
+        return path.parent if path.is_file() else path
+
+    def produce() -> list[Path]:
+        from ferrule.engine.files.hub import pull_tokenizer
+
+        return pull_tokenizer(source)
+
+    return Entry(source.partition("/")[2], source, "main").obtain("tokenizer", produce).parent
+
+
 def _parse(source: str) -> tuple[str, str | None]:
     match = _QUANTIZED.fullmatch(source)
     if match is None or Path(source).exists():

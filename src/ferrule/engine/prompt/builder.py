@@ -4,12 +4,11 @@ from typing import Any, NamedTuple
 
 from ferrule.core.backend import Job
 from ferrule.core.errors import too_long
-from ferrule.core.request import Message
+from ferrule.core.template import Template
 from ferrule.engine.decoding.xml import parameters
 from ferrule.engine.profiles import BARE, GENERAL, CallSyntax, call_syntax, thinking_syntax
 from ferrule.engine.prompt.conversation import Conversation
 from ferrule.engine.prompt.shield import Shield
-from ferrule.engine.prompt.template import Template
 from ferrule.engine.vocabulary import Vocabulary
 
 _MOST_CHARACTERS_PER_TOKEN = 128
@@ -34,14 +33,13 @@ class PromptBuilder:
 
     def build(self, job: Job) -> Built:
         request, syntax = job.request, self._syntax(job)
-        tools, thinks = request.callable_tools, request.reasoning not in (0, "none")
+        tools, thinks = request.callable_tools, request.budget > 0
         variables: dict[str, Any] = {"enable_thinking": thinks}
         if tools and syntax.in_template:
             variables["tools"] = self._conversation.tools(tools)
         if syntax is BARE:
             # A small model fills in a record far better than it composes a call.
-            notes = [tools[0].description, job.arguments[tools[0].name].notes]
-            turns = self._conversation.turns(_asking(request.messages, notes), [], self._calls)
+            turns = self._conversation.turns(job.asking_for(tools[0]), [], self._calls)
         else:
             turns = self._conversation.turns(request.messages, tools, syntax)
         text, is_open = self._set_thinking(self._template.render(turns, **variables), thinks)
@@ -75,10 +73,3 @@ class PromptBuilder:
             scaled = len(self._vocabulary.encode_prompt(sample)) * len(text) // len(sample)
             raise too_long(max(scaled, self._context + 1), self._context)
         return self._vocabulary.encode_prompt(text)
-
-
-def _asking(messages: list[Message], notes: list[str]) -> list[Message]:
-    text = "\n".join(filter(None, ["Reply with JSON.", *notes]))
-    if messages[-1].role != "user":
-        return [*messages, Message("user", text)]
-    return [*messages[:-1], Message("user", f"{messages[-1].text}\n\n{text}")]

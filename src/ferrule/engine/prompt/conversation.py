@@ -7,9 +7,9 @@ from typing import Any
 
 from ferrule.core.errors import ApiError
 from ferrule.core.request import Call, Message, Tool
+from ferrule.core.template import Template
 from ferrule.engine.profiles import CallSyntax
 from ferrule.engine.prompt.shield import Shield
-from ferrule.engine.prompt.template import Template
 
 Turn = dict[str, Any]
 

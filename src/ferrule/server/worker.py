@@ -1,0 +1,28 @@
+"""The start of an HTTP worker's process."""
+
+import logging
+import multiprocessing
+import os
+import signal
+import threading
+from pathlib import Path
+from typing import Any
+
+
+def load_worker(file: Path) -> Any:
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    logging.basicConfig(format="%(message)s")
+    # Imported here, so that the main process stays small.
+    from ferrule.server.app import App
+    from ferrule.server.services import embedded_backends
+    from ferrule.server.settings import read_settings
+
+    settings = read_settings(file)
+    return App(settings, embedded_backends(settings), file)
+
+
+def _exit_with_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)

@@ -1,12 +1,18 @@
+import os
+
 import pytest
 from hypothesis import settings
 
+from tests.support import postgres
 from tests.support.command import MEDIUM, serving
 from tests.support.conformance import check_recorded
 from tests.support.puppet import Puppet
 from tests.support.scripted import ScriptedBackend
 from tests.support.threads import app_in_thread, engine_in_thread
 from tests.support.tiny import tiny_model
+
+# The tests make databases of their own, and must never touch the one that this names.
+os.environ.pop("FERRULE_DATABASE_URL", None)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -22,17 +28,38 @@ CATALOGUE = {
     "plain": {"aliases": ["claude-*"]},
     "house": {"instructions": "You are Acme's assistant."},
     "org/priced": {"price": {"input": 0.5, "cached": 0.1, "output": 2.5}},
+    "coder": {"billing": "calls"},
     "few": {"schema_keywords": "subset"},
     "objects": {"response_format": "json_object"},
     "prose": {"response_format": "none", "sampling": {"temperature": 0.3}},
 }
 
 
+PLANS = {"daily": {"tokens": 100, "calls": 2, "period": "day"}, "slow": {"requests_per_minute": 3}}
+
+
 @pytest.fixture(scope="session")
-def _scripted(tmp_path_factory):
+def cluster():
+    if not postgres.programs():
+        pytest.skip("PostgreSQL's server programs are not installed")
+    with postgres.cluster() as running:
+        yield running
+
+
+@pytest.fixture(scope="session", params=["sqlite", "postgres"])
+def new_database(request, tmp_path_factory):
+    """Makes an empty database of each kind in turn."""
+    if request.param == "postgres":
+        return request.getfixturevalue("cluster").database
+    return lambda: tmp_path_factory.mktemp("sqlite")
+
+
+@pytest.fixture(scope="session")
+def _scripted(tmp_path_factory, new_database):
     backend = ScriptedBackend()
     backends = dict.fromkeys(CATALOGUE, backend)
-    with app_in_thread(tmp_path_factory.mktemp("scripted"), backends, models=CATALOGUE) as served:
+    folder, config = tmp_path_factory.mktemp("scripted"), {"models": CATALOGUE, "plans": PLANS}
+    with app_in_thread(folder, backends, new_database(), **config) as served:
         yield backend, served
         assert served.audit() == []
 
@@ -81,7 +108,9 @@ def engine(_puppeteered, puppet):
 
 @pytest.fixture(scope="session")
 def real_server(tmp_path_factory):
-    with serving(tmp_path_factory.mktemp("real"), "--model", MEDIUM, "--workers", 2) as served:
+    upstream = os.environ.get("FERRULE_TEST_UPSTREAM")
+    model = ("--upstream", upstream) if upstream else ("--model", MEDIUM)
+    with serving(tmp_path_factory.mktemp("real"), *model, "--workers", 2) as served:
         yield served
 
 

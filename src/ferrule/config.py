@@ -111,6 +111,11 @@ class Limits(Section):
     schema_bytes: Positive = 2**20
     schema_seconds: Seconds = 5
     tools: Positive = 512
+    image_pixels: Positive = 64_000_000
+    file_pages: Positive = 1000
+    file_seconds: Seconds = 30
+    file_memory_mb: Positive = 2048
+    attachments: Positive = 500
     queue: Positive = 1024
     queue_seconds: Seconds = 540
     drain_seconds: Positive = 60
@@ -122,6 +127,7 @@ class Limits(Section):
 class Config(Section):
     default_model: str | None = None
     models: dict[str, ModelConfig] = {}
+    fetch_urls: bool = False
     plans: dict[str, Plan] = {}
     limits: Limits = field(default_factory=Limits)
 

@@ -225,7 +225,7 @@ def test_a_reply_can_be_sent_back_with_its_results(client, backend, seen):
 
 def test_an_image_in_a_result_becomes_a_note(seen):
     shown = seen(messages=after_call(result([text("Saved"), IMAGE]))).messages[-1].text
-    assert shown == "Saved\n[The tool's image is left out: this model cannot read it.]"
+    assert shown == "Saved\n[The tool's image is left out: this model has no vision.]"
 
 
 def test_the_shapes_that_claude_code_sends_are_understood(seen):
@@ -343,7 +343,7 @@ def test_a_server_tool_is_skipped_and_named(client, backend, stream):
 @pytest.mark.parametrize(
     ("fields", "status", "words"),
     [
-        ({"messages": user([IMAGE])}, 400, "messages[0].content: a block of type image"),
+        ({"messages": user([IMAGE])}, 400, "this model has no vision"),
         ({"messages": user([{"type": "document", "source": {}}])}, 400, "document"),
         ({"messages": user([{"type": "tool_result"}])}, 400, "content[0].tool_use_id"),
         ({"messages": after_call(result(7))}, 422, "messages[2].content[0].content"),

@@ -226,7 +226,7 @@ def test_items_become_turns_and_system_messages_keep_their_place(client, backend
     assert given_to(backend).messages == [
         Message("user", "Look"),
         Message("assistant", "Looking", "Hm", calls),
-        Message("tool", "[The tool returned an image, which this model cannot see.]", call_id="a"),
+        Message("tool", "[The tool's image is left out: this model has no vision.]", call_id="a"),
         Message("tool", "Done", call_id="b"),
         Message("system", "Hurry"),
         Message("user", "Well?"),
@@ -329,7 +329,7 @@ SEARCH = {"type": "web_search"}
         ({"input": user(1)}, 422, "input[0].content"),
         ({"input": [{"type": "function_call_output"}]}, 422, "input[0].call_id"),
         ({"input": [{"type": "computer_call"}]}, 400, "computer_call"),
-        ({"input": user([{"type": "input_image"}])}, 400, "input_image"),
+        ({"input": user([{"type": "input_image"}])}, 400, "needs inline data"),
         ({"input": user([{"type": "input_file"}])}, 400, "input_file"),
         ({"max_output_tokens": "5"}, 422, "max_output_tokens"),
         ({"reasoning": {"effort": "huge"}}, 400, "reasoning.effort"),

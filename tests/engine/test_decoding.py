@@ -196,7 +196,7 @@ def test_a_model_that_keeps_looping_adds_nothing_optional(engine, puppet):
 
 
 def test_nesting_that_the_schema_demands_goes_on(engine, puppet):
-    puppet.prefers(bytes.isspace)
+    puppet.prefers(lambda piece: piece == b"\n" or piece.startswith(b"]"))
     schema = {"const": 1}
     for _ in range(27):
         schema = {"type": "array", "items": schema, "minItems": 1, "maxItems": 1}

@@ -50,6 +50,14 @@ def message(real, streamed, **fields):
 
 
 @both_ways
+def test_chat_parse_and_json_object(real, streamed):
+    reply = chat(real, streamed, parse=True, messages=user(NOTE), response_format=Person)
+    assert reply.choices[0].message.parsed == Person(name="Ada", age=36)
+    reply = chat(real, streamed, messages=user(NOTE), response_format={"type": "json_object"})
+    assert isinstance(json.loads(reply.choices[0].message.content), dict)
+
+
+@both_ways
 def test_responses_parse(real, streamed):
     response = respond(real, streamed, parse=True, input=NOTE, text_format=Person)
     assert response.output_parsed == Person(name="Ada", age=36)

@@ -2,13 +2,16 @@ import asyncio
 import sqlite3
 import time
 
+import asyncpg
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from ferrule.config import Plan
 from ferrule.core.errors import ApiError, SetupError
+from ferrule.core.request import new_id
 from ferrule.store import migrations, open_store
-from ferrule.store.accounts import NewAccount, TopUp
+from ferrule.store.accounts import NewAccount, Terms, TopUp
 from ferrule.store.audit import differences
 from ferrule.store.ledger import Charge, Claim
 
@@ -21,16 +24,21 @@ ACTIONS = st.lists(
 )
 
 
-def run(folder, scenario):
+@pytest.fixture(scope="module")
+def place(new_database):
+    return new_database()
+
+
+def run(folder, scenario, name=None):
     async def main():
         async with open_store(folder) as store:
-            await scenario(store, (await store.accounts.create(NewAccount("a"))).id)
+            await scenario(store, (await store.accounts.create(NewAccount(name or new_id()))).id)
 
     asyncio.run(main())
 
 
 def claim(account, request, amount):
-    return Claim(str(request), account, "key", "model", "tokens", "{}", amount)
+    return Claim(f"{account}-{request}", account, "key", "model", "tokens", "{}", amount)
 
 
 async def succeeds(action):
@@ -43,7 +51,7 @@ async def succeeds(action):
 
 @settings(max_examples=60)
 @given(ACTIONS)
-def test_the_ledger_agrees_with_plain_arithmetic(tmp_path_factory, actions):
+def test_the_ledger_agrees_with_plain_arithmetic(place, actions):
     async def scenario(store, account):
         total, holds, noted, references, made = 0, {}, {}, set(), []
         for action, pick, amount in actions:
@@ -79,40 +87,74 @@ def test_the_ledger_agrees_with_plain_arithmetic(tmp_path_factory, actions):
             assert purse.available >= 0
         assert await differences(store.database) == []
 
-    run(tmp_path_factory.mktemp("ledger"), scenario)
+    run(place, scenario)
 
 
-def test_holds_that_share_a_commit_are_judged_one_by_one(tmp_path):
+def test_holds_that_share_a_commit_are_judged_one_by_one(place):
     async def scenario(store, account):
         await store.accounts.top_up(account, TopUp(250))
         holds = (succeeds(store.ledger.hold(claim(account, n, 100))) for n in range(300))
         assert sum(await asyncio.gather(*holds)) == 2
 
-    run(tmp_path, scenario)
+    run(place, scenario)
 
 
 @pytest.mark.parametrize("statement", ["UPDATE ledger SET credit = 9", "DELETE FROM ledger"])
-def test_the_ledger_is_append_only(tmp_path, statement):
+def test_the_ledger_is_append_only(place, statement):
     async def scenario(store, account):
         await store.accounts.top_up(account, TopUp(5))
-        with pytest.raises(sqlite3.IntegrityError, match="append-only"):
+        with pytest.raises((sqlite3.IntegrityError, asyncpg.RaiseError), match="append-only"):
             async with store.database.transaction() as tx:
                 await tx.run(statement)
 
-    run(tmp_path, scenario)
+    run(place, scenario)
 
 
-def test_a_migration_applies_once_and_an_older_program_refuses_the_result(tmp_path, monkeypatch):
+def test_a_migration_applies_once_and_an_older_program_refuses_the_result(
+    new_database, monkeypatch
+):
     async def credit(store, account):
         await store.accounts.top_up(account, TopUp(5))
 
     async def balance():
-        async with open_store(tmp_path) as store:
+        async with open_store(place) as store:
             return (await store.accounts.named("A")).tokens.total
 
-    run(tmp_path, credit)
+    run(place := new_database(), credit, "a")
     with monkeypatch.context() as patch:
         patch.setattr(migrations, "STEPS", [*migrations.STEPS, ["CREATE TABLE later (a BIGINT)"]])
         assert [asyncio.run(balance()) for _ in range(2)] == [5, 5]
     with pytest.raises(SetupError, match="Upgrade Ferrule"):
         asyncio.run(balance())
+
+
+@settings(max_examples=40)
+@given(st.lists(st.tuples(st.sampled_from(["hold", "settle", "renewal"]), AMOUNT), max_size=25))
+def test_an_allowance_goes_first_and_never_carries_over(place, actions):
+    async def scenario(store, account):
+        store.plans.named = {"p": Plan(tokens=100)}
+        await store.accounts.amend(account, Terms(plan="p"))
+        await store.accounts.top_up(account, TopUp(150))
+        holds, spent, periods = [], 0, 1
+        for number, (action, amount) in enumerate(actions):
+            before = (await store.accounts.get(account)).tokens
+            if action == "hold":
+                if await succeeds(store.ledger.hold(held := claim(account, number, amount))):
+                    holds.append(held)
+            elif action == "settle" and holds:
+                held = holds.pop(amount % len(holds))
+                assert await store.ledger.settle(held, "completed", Charge(amount))
+                spent += min(amount, held.amount)
+            elif action == "renewal":
+                periods += 1
+                async with store.database.transaction() as tx:
+                    await tx.run("UPDATE accounts SET renews_at = 1 WHERE id = ?", account)
+                renewed = (await store.accounts.get(account)).tokens
+                assert renewed.available == 100 + before.credit - before.held_credit
+            purse = (await store.accounts.get(account)).tokens
+            assert purse.available >= 0
+            assert periods > 1 or purse.total == 250 - spent
+            assert spent + purse.total <= 150 + 100 * periods
+        assert await differences(store.database) == []
+
+    run(place, scenario)

@@ -1,8 +1,9 @@
 """The real `ferrule` command, in processes of its own."""
 
+import os
 import subprocess
 import sys
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import psutil
 
@@ -18,11 +19,29 @@ def ferrule(*args, **options):
 
 
 class Command(Served):
+    @property
+    def environment(self):
+        shared = self.database if isinstance(self.database, str) else ""
+        return os.environ | {"FERRULE_DATABASE_URL": shared}
+
+    def run(self, *args):
+        return ferrule(*args, "--data-dir", self._folder, env=self.environment)
+
+    @property
+    def _folder(self):
+        return self.data_dir if isinstance(self.database, str) else self.database
+
+    def kill(self):
+        for process in [*self.children(), self.process]:
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
+        self.process.wait()
+
     def start(self, *args):
-        where = ["--port", self.port, "--data-dir", self.data_dir]
+        where = ["--port", self.port, "--data-dir", self._folder]
         with (self.data_dir / "log").open("a") as log:
             command = [*FERRULE, "serve", *map(str, [*where, *args])]
-            self.process = subprocess.Popen(command, stdout=log, stderr=log)
+            self.process = subprocess.Popen(command, stdout=log, stderr=log, env=self.environment)
         eventually(lambda: self.process.poll() is not None or self.answers(), 500)
         assert self.process.poll() is None, self.log
 
@@ -41,8 +60,8 @@ class Command(Served):
 
 
 @contextmanager
-def serving(folder, *args, config=None):
-    served = Command(folder)
+def serving(folder, *args, config=None, database=None):
+    served = Command(folder, database)
     if config:
         (folder / "ferrule.toml").write_text(config)
         args = (*args, "--config", folder / "ferrule.toml")

@@ -18,6 +18,7 @@ from ferrule.engine.residents import Residents
 from ferrule.engine.sizing import size_model
 from ferrule.server.app import App
 from ferrule.server.settings import Settings
+from ferrule.store.shared import publish_plans
 from tests.support.served import Served, eventually
 
 
@@ -46,6 +47,7 @@ def app_in_thread(folder, backends, database=None, **config):
     models = tables | {name: {"source": "-"} | tables.get(name, {}) for name in backends}
     served = Served(folder, database)
     settings = Settings(msgspec.convert({"models": models, **config}, Config), served.database)
+    served.with_store(lambda store: publish_plans(store.database, settings.config.plans))
     server = Server(
         App(settings, backends), port=served.port, interface=Interfaces.ASGI, log_enabled=False
     )

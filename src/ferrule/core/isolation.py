@@ -3,6 +3,7 @@
 import asyncio
 import io
 import pickle
+import resource
 import signal
 import sys
 from asyncio.subprocess import PIPE, Process
@@ -20,7 +21,9 @@ class HelperDied(Exception):
 class Helpers:
     """A pool that grows on demand. A process that overruns its time is killed."""
 
-    def __init__(self, most: int = 4) -> None:
+    def __init__(self, most: int = 4, megabytes: int = 0) -> None:
+        """`megabytes` bounds each process's memory, where the system enforces that."""
+        self._megabytes = megabytes
         self._idle: list[Process] = []
         self._room = asyncio.Semaphore(most)
 
@@ -52,7 +55,7 @@ class Helpers:
         while self._idle:
             if (process := self._idle.pop()).returncode is None:
                 return process
-        command = f"from {__name__} import _serve; _serve()"
+        command = f"from {__name__} import _serve; _serve({self._megabytes})"
         return await asyncio.create_subprocess_exec(
             sys.executable, "-P", "-c", command, stdin=PIPE, stdout=PIPE
         )
@@ -71,7 +74,9 @@ async def _kill(process: Process) -> None:
     await process.wait()
 
 
-def _serve() -> None:
+def _serve(megabytes: int) -> None:
+    if megabytes and sys.platform == "linux":
+        resource.setrlimit(resource.RLIMIT_AS, (megabytes * 2**20,) * 2)
     # A signal to the whole group must not fail the requests that the server is draining.
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.SIG_IGN)

@@ -1,7 +1,7 @@
 """What the dialects share: reading a body, and writing server-sent events."""
 
 import re
-from typing import Annotated, Any, Protocol, TypeVar
+from typing import Annotated, Any, Literal, Protocol, TypeVar
 
 import msgspec
 from msgspec import Meta, Raw
@@ -9,7 +9,7 @@ from msgspec import Meta, Raw
 from ferrule.core.errors import ApiError, invalid, mistyped
 from ferrule.core.events import Event
 from ferrule.core.reply import Reply
-from ferrule.core.request import JsonFormat, Request
+from ferrule.core.request import Attachment, JsonFormat, Request
 
 T = TypeVar("T")
 
@@ -79,6 +79,17 @@ def json_format(
     if schema == ABSENT:
         raise invalid(f"{param} of type json_schema needs a schema", param)
     return JsonFormat(bytes(schema), strict is not False, name)
+
+
+def attachment(
+    kind: Literal["image", "file"], url: str | None, data: str | None, name: str | None, at: str
+) -> Attachment:
+    """`data` is base64, with or without the head of a data URL."""
+    if data:
+        url = data if data.startswith("data:") else f"data:;base64,{data}"
+    if not url:
+        raise invalid(f"{at}: the {kind} needs inline data or a URL; file ids are not kept", at)
+    return Attachment(kind, url, name or "")
 
 
 def frame(data: Any, event: str | None = None) -> bytes:

@@ -6,6 +6,7 @@ from ferrule.config import ModelConfig
 from ferrule.core.backend import Job, Shape
 from ferrule.core.errors import invalid
 from ferrule.core.request import JsonFormat, Message, Request, Sampling
+from ferrule.pipeline.attachments import Attachments
 from ferrule.pipeline.catalogue import Catalogue, Model
 from ferrule.pipeline.schemas import ANY_OBJECT, Schemas
 from ferrule.pipeline.tools import argument_shapes, checked_tools
@@ -17,7 +18,11 @@ _SHORT_NOTES = 1000
 
 
 async def admit(
-    request: Request, caller: Caller, catalogue: Catalogue, schemas: Schemas
+    request: Request,
+    caller: Caller,
+    catalogue: Catalogue,
+    schemas: Schemas,
+    attachments: Attachments,
 ) -> tuple[Model, Job]:
     given = replace(request, tools=checked_tools(request, schemas.limits.tools))
     answer = None
@@ -33,7 +38,8 @@ async def admit(
     _check_support(request, model.config)
     answer = answer and _fitted(answer, model)
     arguments = {name: _fitted(shape, model) for name, shape in arguments.items()}
-    given.messages = _messages(request, model.config, answer)
+    messages = await attachments.resolved(request.messages, caller.account, model.backend.sees)
+    given.messages = _messages(messages, model.config, answer)
     given.sampling = _sampling(request, model.config, structured)
     if request.prefill or request.reasoning is None:
         given.reasoning = "none" if request.prefill or structured else "medium"
@@ -67,15 +73,15 @@ def _check_support(request: Request, config: ModelConfig) -> None:
             raise invalid(f"{refusal} json_schema; use json_object", "response_format")
     if request.callable_tools and not config.tools:
         raise invalid(f"{request.model} does not accept tools", "tools")
-    said = request.tools or any(m.role == "user" and m.text.strip() for m in request.messages)
-    if config.instructions is not None and not said:
+    said = (m.role == "user" and (m.text.strip() or m.attachments) for m in request.messages)
+    if config.instructions is not None and not request.tools and not any(said):
         raise invalid("No user message provided", "messages")
     if not request.messages:
         raise invalid("There must be at least one message", "messages")
 
 
-def _messages(request: Request, config: ModelConfig, answer: Shape | None) -> list[Message]:
-    messages = list(request.messages)
+def _messages(sent: list[Message], config: ModelConfig, answer: Shape | None) -> list[Message]:
+    messages = list(sent)
     notes = answer and answer.notes and f"Reply with JSON. Fill in these fields:\n{answer.notes}"
     users = [place for place, message in enumerate(messages) if message.role == "user"]
     if notes and users and len(notes) <= _SHORT_NOTES:

@@ -9,6 +9,7 @@ from ferrule.core.events import Event, Finish
 from ferrule.core.record import Record
 from ferrule.core.request import Request
 from ferrule.pipeline.admission import admit
+from ferrule.pipeline.attachments import Attachments
 from ferrule.pipeline.catalogue import Catalogue
 from ferrule.pipeline.check import generate
 from ferrule.pipeline.metering import Meter, Meters
@@ -22,12 +23,13 @@ from ferrule.store.ledger import Claim
 class Pipeline:
     catalogue: Catalogue
     schemas: Schemas
+    attachments: Attachments
     meters: Meters
 
     async def answer(
         self, request: Request, caller: Caller, record: Record
     ) -> AsyncGenerator[Event, None]:
-        model, job = await admit(request, caller, self.catalogue, self.schemas)
+        model, job = await admit(request, caller, self.catalogue, self.schemas, self.attachments)
         record.model = model.id
         prompt = await model.backend.prepare(job)
         limit, amount = await worst_case(request, caller, model, prompt)
@@ -44,7 +46,7 @@ class Pipeline:
                 yield event
 
     async def count(self, request: Request, caller: Caller) -> Prompt:
-        model, job = await admit(request, caller, self.catalogue, self.schemas)
+        model, job = await admit(request, caller, self.catalogue, self.schemas, self.attachments)
         prompt = await model.backend.prepare(job)
         await prompt.measure()
         return prompt

@@ -4,9 +4,10 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-from ferrule.config import Config
+from ferrule.config import Config, Limits
 from ferrule.core.backend import Backend
 from ferrule.core.isolation import Helpers
+from ferrule.pipeline.attachments import Attachments
 from ferrule.pipeline.catalogue import Catalogue, Model
 from ferrule.pipeline.metering import Meters
 from ferrule.pipeline.pipeline import Pipeline
@@ -21,9 +22,12 @@ class Services:
     config: Config
     pipeline: Pipeline
 
-    def __init__(self, store: Store, embedded: dict[str, Backend], secret: str) -> None:
+    def __init__(
+        self, store: Store, embedded: dict[str, Backend], secret: str, limits: Limits
+    ) -> None:
         self.store = store
         self.helpers = Helpers()
+        self.readers = Helpers(megabytes=limits.file_memory_mb)
         self.meters = Meters(store.ledger)
         self.pool = Pool()
         self._embedded = embedded
@@ -38,7 +42,8 @@ class Services:
                 Model(id, model, self._backend(id, config)) for id, model in config.models.items()
             ]
             catalogue = Catalogue(models, config.default_model)
-            self.pipeline = Pipeline(catalogue, Schemas(self.helpers, config.limits), self.meters)
+            schemas, files = Schemas(self.helpers, config.limits), Attachments(self.readers, config)
+            self.pipeline = Pipeline(catalogue, schemas, files, self.meters)
             self.config, self.store.plans.named = config, config.plans
 
     def _backend(self, id: str, config: Config) -> Backend:
@@ -63,7 +68,8 @@ async def open_services(
     settings: Settings, embedded: dict[str, Backend]
 ) -> AsyncIterator[Services]:
     async with open_store(settings.database) as store:
-        services = Services(store, embedded, await shared.secret(store.database))
+        secret = await shared.secret(store.database)
+        services = Services(store, embedded, secret, settings.config.limits)
         await services.configure(settings.config)
         chores = services.meters.keep_leases, store.responses.keep_swept, services.pool.keep_checked
         tasks = [asyncio.create_task(chore()) for chore in chores]
@@ -75,3 +81,4 @@ async def open_services(
             await services.meters.drain()
             await services.pool.close()
             await services.helpers.close()
+            await services.readers.close()

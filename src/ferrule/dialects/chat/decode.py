@@ -3,16 +3,18 @@
 from msgspec.structs import replace
 
 from ferrule.core.errors import invalid
-from ferrule.core.request import Call, JsonFormat, Message, Request, Sampling, Tool
+from ferrule.core.request import Call, JsonFormat, Message, Piece, Request, Sampling, Tool
 from ferrule.dialects.chat.types import (
     ChatMessage,
     ChatRequest,
     ContentPart,
+    File,
     Function,
+    ImageUrl,
     JsonSchema,
     ResponseFormat,
 )
-from ferrule.dialects.wire import json_format, parse, present
+from ferrule.dialects.wire import attachment, json_format, parse, present
 
 
 def decode(body: bytes) -> Request:
@@ -37,20 +39,27 @@ def decode(body: bytes) -> Request:
 
 def _message(sent: ChatMessage) -> Message:
     content = sent.content or ""
-    text = content if isinstance(content, str) else "\n".join(map(_text, content))
     calls = [
         Call(c.id or "", c.function.name, c.function.arguments or "{}")
         for c in sent.tool_calls or []
     ]
     role = "system" if sent.role == "developer" else sent.role
-    return Message(role, text, sent.reasoning_content or "", calls, sent.tool_call_id or "")
+    text = content if isinstance(content, str) else ""
+    message = Message(role, text, sent.reasoning_content or "", calls, sent.tool_call_id or "")
+    return message if isinstance(content, str) else message.saying(map(_piece, content))
 
 
 def _tool(sent: Function) -> Tool:
     return Tool(sent.name, sent.description or "", present(sent.parameters), bool(sent.strict))
 
 
-def _text(part: ContentPart) -> str:
+def _piece(part: ContentPart) -> Piece:
+    if part.type == "image_url":
+        url = part.image_url.url if isinstance(part.image_url, ImageUrl) else part.image_url
+        return attachment("image", url, None, None, "messages")
+    if part.type == "file":
+        file = part.file or File()
+        return attachment("file", None, file.file_data, file.filename, "messages")
     if part.type not in ("text", "refusal"):
         raise invalid(f"Content of type {part.type} is not supported", "messages")
     return part.text or part.refusal or ""

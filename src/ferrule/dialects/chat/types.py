@@ -10,10 +10,21 @@ from ferrule.dialects.wire import ABSENT, Stops, Temperature, TokenLimit, TopK, 
 Penalty = Annotated[float, Meta(ge=-2, le=2)]
 
 
+class ImageUrl(Struct):
+    url: str
+
+
+class File(Struct):
+    file_data: str | None = None
+    filename: str | None = None
+
+
 class ContentPart(Struct):
     type: str
     text: str | None = None
     refusal: str | None = None
+    image_url: ImageUrl | str | None = None
+    file: File | None = None
 
 
 class FunctionCall(Struct):

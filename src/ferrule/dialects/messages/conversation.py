@@ -4,13 +4,14 @@ from collections.abc import Iterator
 from itertools import groupby
 from typing import cast
 
-from ferrule.core.errors import invalid, mistyped
-from ferrule.core.request import Call, Message
-from ferrule.dialects.messages.types import Block, Content, ToolChange, Turn
-from ferrule.dialects.wire import parse, present
+from ferrule.core.errors import ApiError, invalid, mistyped
+from ferrule.core.request import Call, Message, Piece
+from ferrule.dialects.messages.types import Block, Content, Source, ToolChange, Turn
+from ferrule.dialects.wire import attachment, parse, present
 
 _BILLING_HEADER = "x-anthropic-billing-header:"
 _BESIDE_TEXT = ("thinking", "redacted_thinking", "tool_use")
+_ATTACHED = ("image", "document")
 _TOOL_CHANGES = ("tool_addition", "tool_removal")
 
 
@@ -49,7 +50,7 @@ def _user(blocks: list[Block], at: str) -> Iterator[Message]:
         if results:
             yield from (_result(block, f"{at}[{place}]") for place, block in run)
         else:
-            yield Message("user", _text([block for _, block in run], at))
+            yield Message("user").saying(p for _, block in run for p in _pieces(block, at))
 
 
 def _assistant(blocks: list[Block], at: str) -> Iterator[Message]:
@@ -67,8 +68,29 @@ _READERS = {"system": _system, "user": _user, "assistant": _assistant}
 def _text(blocks: list[Block], at: str) -> str:
     for block in blocks:
         if block.type != "text":
-            raise invalid(f"{at}: a block of type {block.type} is not supported here", at)
+            raise _unsupported(block, at)
     return "\n".join(block.text for block in blocks if block.text)
+
+
+def _pieces(block: Block, at: str) -> list[Piece]:
+    if block.type == "text":
+        return [block.text] if block.text else []
+    if block.type not in _ATTACHED or not isinstance(source := block.source, Source):
+        raise _unsupported(block, at)
+    found: list[Piece] = [text for text in (block.title, block.context) if text]
+    if source.type == "text":
+        return [*found, source.data or ""]
+    if source.type == "content":
+        return found + [piece for inner in _blocks(source.content) for piece in _pieces(inner, at)]
+    data = source.data and f"data:{source.media_type or ''};base64,{source.data}"
+    return [
+        *found,
+        attachment("image" if block.type == "image" else "file", source.url, data, None, at),
+    ]
+
+
+def _unsupported(block: Block, at: str) -> ApiError:
+    return invalid(f"{at}: a block of type {block.type} is not supported here", at)
 
 
 def _call(block: Block, at: str) -> Call:
@@ -80,18 +102,22 @@ def _call(block: Block, at: str) -> Call:
 
 def _result(block: Block, at: str) -> Message:
     content = parse(block.content, cast(type[Content], Content), f"{at}.content")
-    text = "\n".join(map(_shown, _blocks(content)))
+    pieces = [piece for inner in _blocks(content) for piece in _shown(inner, at)]
+    if block.is_error:
+        first = pieces.pop(0) if pieces and isinstance(pieces[0], str) else ""
+        pieces.insert(0, f"Error: {first}")
     call_id = required(block.tool_use_id, f"{at}.tool_use_id")
-    return Message("tool", f"Error: {text}" if block.is_error else text, call_id=call_id)
+    return Message("tool", call_id=call_id).saying(pieces)
 
 
-def _shown(block: Block) -> str:
+def _shown(block: Block, at: str) -> list[Piece]:
     """A client resends a result on every turn, so a refusal would end the conversation."""
-    if block.type == "text":
-        return block.text or ""
     if block.type == "tool_reference":
-        return f"The tool {block.tool_name} is available."
-    return f"[The tool's {block.type} is left out: this model cannot read it.]"
+        return [f"The tool {block.tool_name} is available."]
+    try:
+        return _pieces(block, at)
+    except ApiError:
+        return [f"[The tool's {block.type} is left out: this model cannot read it.]"]
 
 
 def required(value: str | None, param: str) -> str:

@@ -23,6 +23,14 @@ class ToolChange(Struct):
     definition: ToolDefinition | None = None
 
 
+class Source(Struct):
+    type: str
+    media_type: str | None = None
+    data: str | None = None
+    url: str | None = None
+    content: "Content" = None
+
+
 class Block(Struct):
     """Any block. The shape of `content` depends on `type`, so it is read once that is known."""
 
@@ -37,6 +45,9 @@ class Block(Struct):
     is_error: bool | None = None
     tool_name: str | None = None
     tool: ToolChange | None = None
+    source: Source | str | None = None
+    title: str | None = None
+    context: str | None = None
 
 
 Content = str | list[Block] | None

@@ -6,10 +6,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ferrule.core.errors import invalid, mistyped
-from ferrule.core.request import Call, JsonFormat, Message, Request, Sampling
+from ferrule.core.request import Call, JsonFormat, Message, Piece, Request, Sampling
 from ferrule.dialects.responses.tools import Toolbox, flat_name, wrap_input
 from ferrule.dialects.responses.types import Item, Part, ResponsesRequest
-from ferrule.dialects.wire import json_format, parse, present
+from ferrule.dialects.wire import attachment, json_format, parse, present
 
 
 class Turn(Struct):
@@ -101,14 +101,28 @@ def _message(item: Item) -> Message:
         case "custom_tool_call":
             return _calling(item, wrap_input(item.input or ""))
         case "function_call_output" | "custom_tool_call_output":
-            return Message("tool", _text(item.output), call_id=item.call_id or "")
+            return Message("tool", call_id=item.call_id or "").saying(_pieces(item.output))
     assert item.role
-    return Message("system" if item.role == "developer" else item.role, _text(item.content))
+    return Message("system" if item.role == "developer" else item.role).saying(
+        _pieces(item.content)
+    )
 
 
 def _calling(item: Item, arguments: str) -> Message:
     name = flat_name(item.name or "", item.namespace)
     return Message("assistant", calls=[Call(item.call_id or "", name, arguments)])
+
+
+def _pieces(content: str | list[Part] | None) -> list[Piece]:
+    return [content] if isinstance(content, str) else [_piece(part) for part in content or []]
+
+
+def _piece(part: Part) -> Piece:
+    if part.type == "input_image":
+        return attachment("image", part.image_url, None, None, "input")
+    if part.type == "input_file":
+        return attachment("file", part.file_url, part.file_data, part.filename, "input")
+    return part.text or ""
 
 
 def _text(content: str | list[Part] | None) -> str:

@@ -1,6 +1,7 @@
 """Reading input items into the one form in which they are stored and listed."""
 
 from msgspec import Raw
+from msgspec.structs import replace
 
 from ferrule.core.errors import invalid, mistyped
 from ferrule.dialects.responses.ids import input_id
@@ -20,7 +21,6 @@ _REQUIRED = {
     REFERENCE: ["id"],
 }
 _TEXTUAL = ("input_text", "output_text", "text", "refusal")
-_UNSEEN_IMAGE = "[The tool returned an image, which this model cannot see.]"
 
 
 def read_items(sent: str | list[Raw] | None, request_id: str) -> list[Item]:
@@ -66,14 +66,14 @@ def _fill(item: Item, at: str) -> None:
 def _result(output: str | list[Part], at: str) -> str | list[Part]:
     if isinstance(output, str):
         return output
-    # A refusal here would end the conversation: the client sends the result again every turn.
-    note = Part("text", _UNSEEN_IMAGE)
-    return [_part(note if part.type == "input_image" else part, False, at) for part in output]
+    return [_part(part, False, at) for part in output]
 
 
 def _part(part: Part, from_model: bool, at: str) -> Part:
+    if part.type in ("input_image", "input_file") and not from_model:
+        return replace(part, detail=part.detail or "auto") if part.type == "input_image" else part
     if part.type not in _TEXTUAL:
-        raise invalid(f"{at}: content of type {part.type} is not supported; send text", at)
+        raise invalid(f"{at}: content of type {part.type} is not supported", at)
     text = part.text or part.refusal or ""
     if from_model:
         return Part("output_text", text, annotations=[], logprobs=[])

@@ -24,6 +24,11 @@ class Part(Struct, omit_defaults=True):
     refusal: str | None = None
     annotations: list[Raw] | None = None
     logprobs: list[Raw] | None = None
+    image_url: str | None = None
+    detail: str | None = None
+    file_data: str | None = None
+    file_url: str | None = None
+    filename: str | None = None
 
 
 class Item(Struct, omit_defaults=True):

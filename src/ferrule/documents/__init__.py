@@ -1,0 +1,1 @@
+"""Reading callers' images and files. This runs in helper processes only."""

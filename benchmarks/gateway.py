@@ -128,9 +128,7 @@ def streams(direct, _):
                     max(peak, megabytes(ours)),
                     max(held, ours.get("/v1/balance").json()["held"]),
                 )
-        print(
-            f"{sum(every.result())} completed, about {held // 4096} at once, {peak:.0f} MB"
-        )
+        print(f"{sum(every.result())} completed, about {held // 4096} at once, {peak:.0f} MB")
 
     with front(direct) as ours:
         asyncio.run(many(ours))

@@ -108,7 +108,9 @@ def chat_together(client, _):
 def chat_alone(client, _):
     figures = {}
     for tokens, count in [(200, 5), (4000, 1)]:
-        notes = [{"role": "system", "content": f"{n}. {filler(tokens - 20, n)}"} for n in range(count)]
+        notes = [
+            {"role": "system", "content": f"{n}. {filler(tokens - 20, n)}"} for n in range(count)
+        ]
         replies = [ask(client, essay(TOPICS[n], 128, note)) for n, note in enumerate(notes)]
         rates = ((r.tokens - 1) / (r.times[-1] - r.times[0]) for r in replies)
         figures[f"tokens/s at {tokens}"] = median(rates)
@@ -126,10 +128,15 @@ def conversations(client, _):
     waits = []
     for turn in range(4):
         for number, talk in enumerate(talks):
-            talk.append({"role": "user", "content": f"{filler(40, turn)} Tell me of {TOPICS[number]}."})
+            talk.append(
+                {"role": "user", "content": f"{filler(40, turn)} Tell me of {TOPICS[number]}."}
+            )
             waits.append(ask(client, fields | {"messages": talk}).times[0])
             talk.append({"role": "assistant", "content": filler(30, number)})
-    return {"first token, first turn (s)": median(waits[:8]), "first token, later (s)": median(waits[8:])}
+    return {
+        "first token, first turn (s)": median(waits[:8]),
+        "first token, later (s)": median(waits[8:]),
+    }
 
 
 # Each has the peer's slot settings to try, and the context of one slot.

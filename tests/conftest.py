@@ -3,6 +3,7 @@ import os
 import pytest
 from hypothesis import settings
 
+from ferrule.server import observation
 from tests.support import postgres
 from tests.support.command import MEDIUM, serving
 from tests.support.conformance import check_recorded
@@ -13,6 +14,9 @@ from tests.support.tiny import tiny_model
 
 # The tests make databases of their own, and must never touch the one that this names.
 os.environ.pop("FERRULE_DATABASE_URL", None)
+
+# Servers in threads of this process would write their log over the report.
+observation.LOG_FILE = os.open(os.devnull, os.O_WRONLY)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

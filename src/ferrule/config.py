@@ -44,6 +44,11 @@ class Price(Section):
     def at_most(self, prompt: int, output: int) -> int:
         return math.ceil(prompt * max(self.input, self.cached) + output * self.output)
 
+    def output_within(self, amount: int, prompt: int) -> int:
+        """How many tokens of output an amount pays for, after the prompt."""
+        left = amount - self.at_most(prompt, 0)
+        return int(left // self.output) if self.output else 2**31 * (left >= 0)
+
 
 class ModelConfig(Section):
     source: str = ""
@@ -84,11 +89,15 @@ class ModelConfig(Section):
         return list(dict.fromkeys(map(base_url, urls)))
 
 
-def base_url(url: str) -> str:
+def _is_http(url: str) -> bool:
     parts = urlsplit(url)
-    if parts.scheme not in ("http", "https") or not parts.hostname or parts.username:
+    return parts.scheme in ("http", "https") and bool(parts.hostname) and not parts.username
+
+
+def base_url(url: str) -> str:
+    if not _is_http(url):
         raise ValueError("an upstream is a URL such as http://host:8000/v1, with no key in it")
-    return url.rstrip("/") + ("" if parts.path.strip("/") else "/v1")
+    return url.rstrip("/") + ("" if urlsplit(url).path.strip("/") else "/v1")
 
 
 class Plan(Section):
@@ -124,10 +133,25 @@ class Limits(Section):
     engine_memory_mb: Positive | None = None
 
 
+class SearchConfig(Section):
+    provider: Literal["searxng", "brave"]
+    url: str = ""
+    api_key_env: str | None = None
+    results: Annotated[int, Meta(ge=1, le=20)] = 5
+    timeout_seconds: Seconds = 10
+
+    def __post_init__(self) -> None:
+        if self.provider == "brave" and not self.api_key_env:
+            raise ValueError("Brave needs `api_key_env`")
+        if (self.url or self.provider == "searxng") and not _is_http(self.url):
+            raise ValueError("`url` must be such as http://host:8080, with no key in it")
+
+
 class Config(Section):
     default_model: str | None = None
     models: dict[str, ModelConfig] = {}
     fetch_urls: bool = False
+    search: SearchConfig | None = None
     plans: dict[str, Plan] = {}
     limits: Limits = field(default_factory=Limits)
 

@@ -75,5 +75,9 @@ def too_long(tokens: int, maximum: int) -> ApiError:
     return ApiError(400, message, code="context_length_exceeded")
 
 
+def no_search(param: str) -> ApiError:
+    return invalid("Web search is off: the server has no provider under [search]", param)
+
+
 def overloaded(message: str, seconds: float = 1) -> ApiError:
     return ApiError(503, message, headers=retry_after(seconds))

@@ -5,15 +5,28 @@ from itertools import groupby
 
 from msgspec import Struct
 
-from ferrule.core.events import Arguments, CallEnd, CallStart, Event, Finish, Reasoning, Text
+from ferrule.core.events import (
+    Arguments,
+    CallEnd,
+    CallStart,
+    Cited,
+    Event,
+    Finish,
+    Output,
+    Reasoning,
+    Searched,
+    Text,
+)
 from ferrule.core.request import Call
 
-Block = Text | Reasoning | Call
+Block = Text | Reasoning | Call | Searched
 
 
 class Reply(Struct):
     blocks: list[Block]
     finish: Finish
+    citations: list[Cited]
+    """Of the last block."""
 
     @property
     def text(self) -> str:
@@ -34,10 +47,12 @@ def fold(events: Iterable[Event]) -> Reply:
     assert isinstance(finish, Finish)
     blocks: list[Block] = []
     call = Call("", "", "")
-    said = (e for e in body if isinstance(e, Text | Reasoning | CallStart | Arguments | CallEnd))
+    said = (event for event in body if isinstance(event, Output | Searched))
     for _, run in groupby(said, type):
         first, *rest = run
-        if isinstance(first, CallStart):
+        if isinstance(first, Searched):
+            blocks += [first, *(event for event in rest if isinstance(event, Searched))]
+        elif isinstance(first, CallStart):
             call = Call(first.id, first.name, "")
         elif isinstance(first, CallEnd):
             blocks.append(call)
@@ -47,4 +62,4 @@ def fold(events: Iterable[Event]) -> Reply:
                 call.arguments = text
             else:
                 blocks.append(type(first)(text))
-    return Reply(blocks, finish)
+    return Reply(blocks, finish, [event for event in body if isinstance(event, Cited)])

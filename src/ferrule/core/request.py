@@ -85,6 +85,20 @@ class Tool(Struct):
     strict: bool = False
 
 
+class Search(Struct):
+    """Leave to search the web. The model sees it as one more tool."""
+
+    tool: str = "web_search"
+    most: int | None = None
+    allowed_domains: list[str] = []
+    blocked_domains: list[str] = []
+
+
+_QUERY = b"""{"type":"object","properties":{"query":{"type":"string"}},\
+"required":["query"],"additionalProperties":false}"""
+_SEARCHING = "Search the web for facts that are recent, or that you do not know."
+
+
 class JsonFormat(Struct):
     """A JSON mode. The schema stays JSON text, so that its numbers keep their precision."""
 
@@ -127,6 +141,13 @@ class Request(Struct, kw_only=True):
     prefill: str = ""
     """The start of the answer, which the model continues."""
     stream: bool = False
+    search: Search | None = None
+
+    def offer_search(self, search: Search) -> None:
+        """Call this once the caller's own tools are in, so that the names differ."""
+        while any(tool.name == search.tool for tool in self.tools):
+            search.tool += "_"
+        self.search, self.tools = search, [*self.tools, Tool(search.tool, _SEARCHING, _QUERY)]
 
     @property
     def structured(self) -> bool:

@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal, Protocol, TypeVar
 import msgspec
 from msgspec import Meta, Raw
 
-from ferrule.core.errors import ApiError, invalid, mistyped
-from ferrule.core.events import Event
+from ferrule.core.errors import ApiError, invalid, mistyped, no_search
+from ferrule.core.events import Cited, Event
 from ferrule.core.reply import Reply
 from ferrule.core.request import Attachment, JsonFormat, Request
 
@@ -18,6 +18,7 @@ Temperature = Annotated[float, Meta(ge=0, le=2)]
 TopP = Annotated[float, Meta(ge=0, le=1)]
 TopK = Annotated[int, Meta(ge=-1, lt=2**31)]
 Stops = Annotated[list[Annotated[str, Meta(max_length=1024)]], Meta(max_length=64)]
+Domains = Annotated[list[Annotated[str, Meta(max_length=256)]], Meta(max_length=100)]
 
 ABSENT = Raw(b"null")
 
@@ -90,6 +91,17 @@ def attachment(
     if not url:
         raise invalid(f"{at}: the {kind} needs inline data or a URL; file ids are not kept", at)
     return Attachment(kind, url, name or "")
+
+
+def unavailable_tool(kind: str) -> ApiError:
+    if kind.startswith("web_search"):
+        return no_search("tool_choice")
+    return invalid(f"tool_choice forces {kind}, which this server lacks", "tool_choice")
+
+
+def url_citation(cited: Cited, offset: int = 0) -> dict[str, Any]:
+    place = {"start_index": cited.start + offset, "end_index": cited.end + offset}
+    return {"url": cited.source.url, "title": cited.source.title, **place}
 
 
 def frame(data: Any, event: str | None = None) -> bytes:

@@ -57,6 +57,13 @@ class Meter:
         if not await self._settle("completed", finish.usage):
             raise _lapsed()
 
+    async def cover(self, spent: Usage, prompt: int, output: int) -> bool:
+        """Extend the hold over one more generation. False if the balance is too low for that."""
+        if self.claim.unit == "calls":
+            return True
+        more = self.model.cost(spent) + self.model.worst_case(prompt, output) - self.claim.amount
+        return more <= 0 or await self.ledger.extend(self.claim, more)
+
     async def renew(self) -> None:
         kept = await self.ledger.renew(self.claim, self._charge(self._delivered))
         self._lost |= not kept and not self._settled

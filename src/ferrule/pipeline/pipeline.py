@@ -4,6 +4,7 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from dataclasses import dataclass
 
+from ferrule.config import SearchConfig
 from ferrule.core.backend import Prompt
 from ferrule.core.events import Event, Finish
 from ferrule.core.record import Record
@@ -14,6 +15,7 @@ from ferrule.pipeline.catalogue import Catalogue
 from ferrule.pipeline.check import generate
 from ferrule.pipeline.metering import Meter, Meters
 from ferrule.pipeline.schemas import Schemas
+from ferrule.pipeline.search.loop import SearchLoop
 from ferrule.pipeline.sizing import worst_case
 from ferrule.store.keys import Caller
 from ferrule.store.ledger import Claim
@@ -25,6 +27,7 @@ class Pipeline:
     schemas: Schemas
     attachments: Attachments
     meters: Meters
+    search: SearchConfig | None
 
     async def answer(
         self, request: Request, caller: Caller, record: Record
@@ -36,7 +39,10 @@ class Pipeline:
         unit, price = model.config.billing, model.price_record
         claim = Claim(record.id, caller.account, caller.key, model.id, unit, price, amount)
         meter = Meter(self.meters.ledger, claim, model, prompt, record, request.stream)
-        source = generate(job, prompt, limit, self.schemas)
+        if self.search and request.search and request.search.tool in job.arguments:
+            source = SearchLoop(job, meter, limit, self.schemas, self.search).run()
+        else:
+            source = generate(job, prompt, limit, self.schemas)
         async with self.meters.hold(meter), aclosing(source):
             async for event in source:
                 if isinstance(event, Finish):

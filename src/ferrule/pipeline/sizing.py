@@ -24,10 +24,14 @@ async def worst_case(
         )
         if poor or (context and prompt.most + limit > context):
             await prompt.measure()
+    limit = fitting_limit(prompt, limit, context)
+    return limit, model.worst_case(min(prompt.most, context or prompt.most), limit)
+
+
+def fitting_limit(prompt: Prompt, limit: int, context: int | None) -> int:
     if context is None:
-        return limit, model.worst_case(prompt.most, limit)
+        return limit
     least = prompt.tokens if prompt.tokens == prompt.most else int(prompt.tokens / _ESTIMATE_ERROR)
     if least >= context:
         raise too_long(prompt.tokens, context - 1)
-    limit = min(limit, context - (prompt.tokens if prompt.tokens < context else least))
-    return limit, model.worst_case(min(prompt.most, context), limit)
+    return min(limit, context - (prompt.tokens if prompt.tokens < context else least))

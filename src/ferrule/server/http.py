@@ -23,6 +23,10 @@ def services(http: Request) -> Services:
     return cast(Services, http.scope["state"]["services"])
 
 
+def can_search(http: Request) -> bool:
+    return services(http).config.search is not None
+
+
 def record(http: Request) -> Record:
     return cast(Record, http.scope["record"])
 

@@ -8,13 +8,13 @@ from starlette.routing import Route
 
 from ferrule.core.errors import overloaded
 from ferrule.pipeline.catalogue import Model
-from ferrule.server.http import authenticate, json_reply, services
+from ferrule.server.http import authenticate, can_search, json_reply, services
 from ferrule.store import views
 
 
 async def models(http: Request) -> Response:
     caller = await authenticate(http)
-    entries = [_entry(model) for model in services(http).pipeline.catalogue.open_to(caller)]
+    entries = [_entry(http, model) for model in services(http).pipeline.catalogue.open_to(caller)]
     ends = [entries[place]["id"] if entries else None for place in (0, -1)]
     page = {"has_more": False, "first_id": ends[0], "last_id": ends[1]}
     return json_reply({"object": "list", "data": entries, **page})
@@ -22,12 +22,11 @@ async def models(http: Request) -> Response:
 
 async def model(http: Request) -> Response:
     caller = await authenticate(http)
-    return json_reply(
-        _entry(services(http).pipeline.catalogue.resolve(http.path_params["id"], caller))
-    )
+    found = services(http).pipeline.catalogue.resolve(http.path_params["id"], caller)
+    return json_reply(_entry(http, found))
 
 
-def _entry(model: Model) -> dict[str, Any]:
+def _entry(http: Request, model: Model) -> dict[str, Any]:
     config, context = model.config, model.backend.context
     can = {
         "response_format": config.response_format != "none",
@@ -35,7 +34,7 @@ def _entry(model: Model) -> dict[str, Any]:
         "tools": config.tools,
         "reasoning": model.backend.reasons,
         "vision": model.backend.sees,
-        "web_search": False,
+        "web_search": config.tools and can_search(http),
     }
     return {
         "id": model.id,
@@ -61,7 +60,8 @@ def _anthropic_capabilities(can: dict[str, bool]) -> dict[str, Any]:
     reasoning, search = {"supported": can["reasoning"]}, {"supported": can["web_search"]}
     modes = dict.fromkeys(["enabled", "adaptive"], reasoning)
     return {
-        **dict.fromkeys(["async_tools", "batch", "citations", "code_execution", "pdf_input"], no),
+        **dict.fromkeys(["async_tools", "batch", "citations", "code_execution"], no),
+        "pdf_input": {"supported": True},
         "context_management": no,
         "effort": reasoning | dict.fromkeys(["low", "medium", "high", "xhigh", "max"], reasoning),
         "image_input": {"supported": can["vision"]},

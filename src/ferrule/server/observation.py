@@ -14,6 +14,8 @@ from prometheus_client.registry import Collector
 from ferrule.core.backend import Status
 from ferrule.core.record import Record
 
+LOG_FILE = 2
+
 _SECONDS = (0.005, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300)
 
 _GAUGES = {
@@ -56,7 +58,7 @@ def observe(record: Record) -> None:
     if record.route != "/health":
         # One write, so that the workers' lines never mix. A full disk must not fail the request.
         with suppress(OSError):
-            os.write(2, msgspec.json.encode(record) + b"\n")
+            os.write(LOG_FILE, msgspec.json.encode(record) + b"\n")
 
 
 def _totals() -> CollectorRegistry:

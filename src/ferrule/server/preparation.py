@@ -22,11 +22,17 @@ def plan_engine(config: Config, socket: str) -> tuple[dict[str, ModelSpec], Engi
 
 
 def prepare_upstreams(config: Config) -> None:
+    if config.search:
+        _check_key("search", config.search.api_key_env)
     for id, model in config.models.items():
-        if model.api_key_env and not os.environ.get(model.api_key_env):
-            raise SetupError(f"[models.{id}]: the variable {model.api_key_env} is not set")
+        _check_key(f"models.{id}", model.api_key_env)
         if model.tokenizer and not model.source:
             from ferrule.upstream.counting import Tokenizer
 
             model.tokenizer = str(fetch_tokenizer(model.tokenizer))
             Tokenizer(Path(model.tokenizer))
+
+
+def _check_key(table: str, variable: str | None) -> None:
+    if variable and not os.environ.get(variable):
+        raise SetupError(f"[{table}]: the variable {variable} is not set")

@@ -23,6 +23,7 @@ from ferrule.server.answering import Answer
 from ferrule.server.http import (
     Ignoring,
     authenticate,
+    can_search,
     count_reply,
     json_reply,
     read_body,
@@ -59,7 +60,8 @@ class _Conversation:
             self._own.append(await self._recall(item.id or "") if item.type == REFERENCE else item)
         if sent.previous_response_id:
             await self._continue(sent.previous_response_id)
-        return await self._work(lambda: decode(sent, self._earlier + self._own))
+        items, searches = self._earlier + self._own, can_search(self._http)
+        return await self._work(lambda: decode(sent, items, searches))
 
     async def save(self, exchange: ResponsesExchange, previous: str | None) -> None:
         expires = time.time() + self._limits.stored_response_days * _DAY

@@ -43,7 +43,7 @@ class Services:
             ]
             catalogue = Catalogue(models, config.default_model)
             schemas, files = Schemas(self.helpers, config.limits), Attachments(self.readers, config)
-            self.pipeline = Pipeline(catalogue, schemas, files, self.meters)
+            self.pipeline = Pipeline(catalogue, schemas, files, self.meters, config.search)
             self.config, self.store.plans.named = config, config.plans
 
     def _backend(self, id: str, config: Config) -> Backend:

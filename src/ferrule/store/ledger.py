@@ -44,6 +44,8 @@ _CHARGE = ("cost", "input_tokens", "cached_tokens", "output_tokens", "reasoning_
 _INSERT = insert("holds", [*_CLAIM, *_SOURCES, "expires"])
 _RENEW = f"""UPDATE holds SET expires = ?, {", ".join(f"{c} = ?" for c in _CHARGE)}
     WHERE request = ? RETURNING 1"""
+_EXTEND = """UPDATE holds SET amount = amount + ?, credit = credit + ?, allowance = allowance + ?
+    WHERE request = ?"""
 _DELETE = f"""DELETE FROM holds WHERE request = ? AND expires < ?
     RETURNING {", ".join(_CLAIM + _SOURCES + _CHARGE)}"""
 
@@ -56,6 +58,12 @@ class Ledger:
 
     async def hold(self, claim: Claim) -> None:
         await self._lanes.apply(claim.account, partial(_hold, claim, self._plans))
+
+    async def extend(self, claim: Claim, more: int) -> bool:
+        """Hold more for a request. False, and nothing happens, if the account has too little."""
+        if extended := await self._lanes.apply(claim.account, partial(_extend, claim, more)):
+            claim.amount += more
+        return extended
 
     async def renew(self, claim: Claim, delivered: Charge) -> bool:
         """Extend the lease and note what to charge should this process die. False if it is gone."""
@@ -103,6 +111,20 @@ async def _hold(claim: Claim, plans: Plans, tx: Transaction, account: Account) -
     sources = credit, allowance, account.renewals
     await tx.defer(_INSERT, *astuple(claim), *sources, now + LEASE_SECONDS)
     return None
+
+
+async def _extend(claim: Claim, more: int, tx: Transaction, account: Account) -> bool:
+    if not (rows := await tx.run("SELECT renewals FROM holds WHERE request = ?", claim.request)):
+        return False
+    purse, amount = account.purse(claim.unit), 0 if account.unmetered else more
+    # A hold draws on the allowance of one period only.
+    credit, allowance = purse.split(amount) if rows[0][0] == account.renewals else (amount, 0)
+    if credit > purse.credit - purse.held_credit:
+        return False
+    purse.held_credit += credit
+    purse.held_allowance += allowance
+    await tx.run(_EXTEND, more, credit, allowance, claim.request)
+    return True
 
 
 def _quota_exceeded(claim: Claim, purse: Purse) -> ApiError:

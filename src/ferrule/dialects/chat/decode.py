@@ -2,8 +2,8 @@
 
 from msgspec.structs import replace
 
-from ferrule.core.errors import invalid
-from ferrule.core.request import Call, JsonFormat, Message, Piece, Request, Sampling, Tool
+from ferrule.core.errors import invalid, no_search
+from ferrule.core.request import Call, JsonFormat, Message, Piece, Request, Sampling, Search, Tool
 from ferrule.dialects.chat.types import (
     ChatMessage,
     ChatRequest,
@@ -17,11 +17,12 @@ from ferrule.dialects.chat.types import (
 from ferrule.dialects.wire import attachment, json_format, parse, present
 
 
-def decode(body: bytes) -> Request:
+def decode(body: bytes, can_search: bool) -> tuple[Request, list[str]]:
+    """The request, and the tools that were skipped, which in this dialect none is."""
     sent = parse(body, ChatRequest)
     stop = [sent.stop] if isinstance(sent.stop, str) else sent.stop or []
     choice = sent.tool_choice or "auto"
-    return Request(
+    request = Request(
         model=sent.model,
         messages=[_message(message) for message in sent.messages],
         max_tokens=sent.max_completion_tokens or sent.max_tokens,
@@ -35,6 +36,11 @@ def decode(body: bytes) -> Request:
         reasoning=sent.reasoning_effort,
         stream=bool(sent.stream),
     )
+    if sent.web_search or (sent.web_search is None and sent.web_search_options is not None):
+        if not can_search:
+            raise no_search("web_search" if sent.web_search else "web_search_options")
+        request.offer_search(Search())
+    return request, []
 
 
 def _message(sent: ChatMessage) -> Message:

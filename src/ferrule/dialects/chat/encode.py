@@ -4,10 +4,21 @@ import time
 from typing import Any
 
 from ferrule.core.errors import ApiError
-from ferrule.core.events import Arguments, CallStart, Event, Finish, Reasoning, Started, Text, Usage
+from ferrule.core.events import (
+    Arguments,
+    CallStart,
+    Cited,
+    Event,
+    Finish,
+    Reasoning,
+    Searched,
+    Started,
+    Text,
+    Usage,
+)
 from ferrule.core.reply import Reply
 from ferrule.core.request import Request
-from ferrule.dialects.wire import encode, frame
+from ferrule.dialects.wire import encode, frame, url_citation
 
 
 class ChatExchange:
@@ -16,6 +27,9 @@ class ChatExchange:
         self._id = f"chatcmpl-{id}"
         self._created = int(time.time())
         self._call = -1
+        self._written = self._run_start = 0
+        self._searches: list[Searched] = []
+        self._citations: list[Cited] = []
 
     def body(self, reply: Reply) -> bytes:
         calls = [_call(call.id, call.name, call.arguments) for call in reply.calls]
@@ -26,23 +40,34 @@ class ChatExchange:
             "refusal": None,
         }
         message |= {"tool_calls": calls} if calls else {}
+        if searches := [block for block in reply.blocks if isinstance(block, Searched)]:
+            closing = last.text if isinstance(last := reply.blocks[-1], Text) else ""
+            message |= _searched(searches, reply.citations, len(reply.text) - len(closing))
         return encode(self._envelope("chat.completion", "message", message, reply.finish))
 
     def frames(self, event: Event) -> bytes:
         match event:
             case Text():
+                self._written += len(event.text)
                 return self._chunk({"content": event.text})
+            case Searched():
+                self._searches.append(event)
+                self._run_start = self._written
+            case Cited():
+                self._citations.append(event)
             case Reasoning():
+                self._run_start = self._written
                 return self._chunk({"reasoning_content": event.text})
             case CallStart():
-                self._call += 1
+                self._call, self._run_start = self._call + 1, self._written
                 return self._call_chunk(_call(event.id, event.name, ""))
             case Arguments():
                 return self._call_chunk({"function": {"arguments": event.text}})
             case Started():
                 return self._chunk({"role": "assistant", "content": ""})
             case Finish():
-                return self._chunk({}, event) + b"data: [DONE]\n\n"
+                sources = _searched(self._searches, self._citations, self._run_start)
+                return self._chunk(sources if self._searches else {}, event) + b"data: [DONE]\n\n"
         return b""
 
     def keep_alive(self) -> bytes:
@@ -75,6 +100,16 @@ def _call(id: str, name: str, arguments: str) -> dict[str, Any]:
         "type": "function",
         "function": {"name": name, "arguments": arguments},
     }
+
+
+def _searched(searches: list[Searched], citations: list[Cited], offset: int) -> dict[str, Any]:
+    """OpenAI's shape has no place for the searches themselves, or for one that failed."""
+    outcomes = [
+        {"query": s.query, "status": "failed" if s.failure else "completed", "error": s.failure}
+        for s in searches
+    ]
+    notes = [{"type": "url_citation", "url_citation": url_citation(c, offset)} for c in citations]
+    return {"annotations": notes, "web_searches": outcomes}
 
 
 def _usage(usage: Usage) -> dict[str, Any]:

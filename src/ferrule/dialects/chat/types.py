@@ -87,3 +87,5 @@ class ChatRequest(Struct):
     parallel_tool_calls: bool | None = None
     reasoning_effort: Effort | None = None
     stream: bool | None = None
+    web_search: bool | None = None
+    web_search_options: dict[str, Raw] | None = None

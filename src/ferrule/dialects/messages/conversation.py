@@ -10,7 +10,13 @@ from ferrule.dialects.messages.types import Block, Content, Source, ToolChange, 
 from ferrule.dialects.wire import attachment, parse, present
 
 _BILLING_HEADER = "x-anthropic-billing-header:"
-_BESIDE_TEXT = ("thinking", "redacted_thinking", "tool_use")
+_BESIDE_TEXT = (
+    "thinking",
+    "redacted_thinking",
+    "tool_use",
+    "server_tool_use",
+    "web_search_tool_result",
+)
 _ATTACHED = ("image", "document")
 _TOOL_CHANGES = ("tool_addition", "tool_removal")
 

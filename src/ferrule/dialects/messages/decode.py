@@ -1,7 +1,6 @@
 """From a Messages body to the neutral request."""
 
-from ferrule.core.errors import invalid
-from ferrule.core.request import Effort, JsonFormat, Request, Sampling, Tool
+from ferrule.core.request import Effort, JsonFormat, Request, Sampling, Search, Tool
 from ferrule.dialects.messages.conversation import conversation, required, tool_changes
 from ferrule.dialects.messages.types import (
     MessagesRequest,
@@ -11,10 +10,10 @@ from ferrule.dialects.messages.types import (
     ToolChoice,
     ToolDefinition,
 )
-from ferrule.dialects.wire import json_format, parse, present
+from ferrule.dialects.wire import json_format, parse, present, unavailable_tool
 
 
-def decode(body: bytes) -> tuple[Request, list[str]]:
+def decode(body: bytes, can_search: bool) -> tuple[Request, list[str]]:
     """The request, and the types of the server tools that were skipped."""
     sent = parse(body, MessagesRequest)
     config = sent.output_config or OutputConfig()
@@ -31,6 +30,10 @@ def decode(body: bytes) -> tuple[Request, list[str]]:
         stream=bool(sent.stream),
     )
     request.tools, skipped = _tools(_offered(sent))
+    if can_search and (tool := next(filter(_is_search, skipped), None)):
+        skipped.remove(tool)
+        domains = tool.allowed_domains or [], tool.blocked_domains or []
+        request.offer_search(Search(tool.name or "web_search", tool.max_uses, *domains))
     if sent.tool_choice:
         _choose(request, sent.tool_choice, skipped)
     return request, [str(tool.type) for tool in skipped]
@@ -77,6 +80,10 @@ def _tools(sent: list[ToolDefinition]) -> tuple[list[Tool], list[ToolDefinition]
     return tools, skipped
 
 
+def _is_search(tool: ToolDefinition) -> bool:
+    return str(tool.type).startswith("web_search")
+
+
 def _choose(request: Request, choice: ToolChoice, skipped: list[ToolDefinition]) -> None:
     request.parallel_calls = not choice.disable_parallel_tool_use
     if choice.type == "auto" or choice.type == "none":
@@ -85,6 +92,6 @@ def _choose(request: Request, choice: ToolChoice, skipped: list[ToolDefinition])
     request.tool_choice = "required"
     if choice.type == "tool":
         request.forced_tool = required(choice.name, "tool_choice.name")
-    lacking = [tool.type for tool in skipped if request.forced_tool in (None, tool.name)]
+    lacking = [tool for tool in skipped if request.forced_tool in (None, tool.name)]
     if lacking and not request.callable_tools:
-        raise invalid(f"tool_choice forces {lacking[0]}, which this server lacks", "tool_choice")
+        raise unavailable_tool(str(lacking[0].type))

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, Raw, Struct
 
 from ferrule.core.request import Effort
-from ferrule.dialects.wire import ABSENT, Stops, Temperature, TokenLimit, TopK, TopP
+from ferrule.dialects.wire import ABSENT, Domains, Stops, Temperature, TokenLimit, TopK, TopP
 
 
 class ToolDefinition(Struct):
@@ -14,6 +14,9 @@ class ToolDefinition(Struct):
     description: str | None = None
     input_schema: Raw = ABSENT
     strict: bool | None = None
+    max_uses: TokenLimit | None = None
+    allowed_domains: Domains | None = None
+    blocked_domains: Domains | None = None
 
 
 class ToolChange(Struct):

@@ -11,6 +11,8 @@ from ferrule.dialects.responses.tools import Toolbox, flat_name, wrap_input
 from ferrule.dialects.responses.types import Item, Part, ResponsesRequest
 from ferrule.dialects.wire import attachment, json_format, parse, present
 
+_UNSAID = ("additional_tools", "web_search_call")
+
 
 class Turn(Struct):
     """A request, with what its reply needs to know of the way it was put."""
@@ -38,7 +40,7 @@ def read_request(body: bytes) -> ResponsesRequest:
     return sent
 
 
-def decode(sent: ResponsesRequest, items: list[Item]) -> Turn:
+def decode(sent: ResponsesRequest, items: list[Item], can_search: bool) -> Turn:
     """`items` is the whole conversation, with no reference left in it."""
     opening = [Message("system", sent.instructions)] if sent.instructions else []
     request = Request(
@@ -51,12 +53,14 @@ def decode(sent: ResponsesRequest, items: list[Item]) -> Turn:
         reasoning=sent.reasoning.effort if sent.reasoning else None,
         stream=bool(sent.stream),
     )
-    toolbox = Toolbox()
+    toolbox = Toolbox(can_search)
     for place, item in enumerate(items):
         if item.type == "additional_tools":
             toolbox.add(item.tools or [], f"input[{place}].tools")
     shown = toolbox.add(sent.tools or [], "tools")
     toolbox.offer(request, sent.tool_choice)
+    if request.search:
+        request.search.most = sent.max_tool_calls
     return Turn(sent, request, toolbox, shown)
 
 
@@ -70,7 +74,7 @@ def _messages(items: list[Item]) -> list[Message]:
     """A model's turn comes as several items, and templates want results right after calls."""
     turns: list[list[Message]] = []
     called = False
-    for message in (_message(item) for item in items if item.type != "additional_tools"):
+    for message in (_message(item) for item in items if item.type not in _UNSAID):
         if turns and turns[-1][-1].role == message.role == "assistant":
             continues = called or bool(message.calls) or not turns[-1][-1].text
         else:

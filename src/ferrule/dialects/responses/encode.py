@@ -2,15 +2,19 @@
 
 import itertools
 import time
+from collections.abc import Callable
 
 from ferrule.core.errors import ApiError
 from ferrule.core.events import (
     Arguments,
     CallEnd,
     CallStart,
+    Cited,
     Event,
     Finish,
     Reasoning,
+    Searched,
+    Searching,
     Started,
     Text,
     Usage,
@@ -27,6 +31,7 @@ from ferrule.dialects.responses.output import (
     Json,
     MessageDraft,
     ReasoningDraft,
+    SearchDraft,
 )
 from ferrule.dialects.wire import encode, frame
 
@@ -61,6 +66,15 @@ class ResponsesExchange:
                 self._unsent += self._draft.extend(event.text)
             case CallEnd():
                 self._end("completed")
+            case Searching():
+                self._begin(SearchDraft, event.query)
+            case Searched():
+                assert isinstance(self._draft, SearchDraft)
+                self._draft.outcome = event
+                self._end("failed" if event.failure else "completed")
+            case Cited():
+                assert isinstance(self._draft, MessageDraft)
+                self._unsent += self._draft.cite(event)
             case Finish():
                 self._finish(event)
 
@@ -85,18 +99,18 @@ class ResponsesExchange:
         )
 
     def _say(self, kind: type[MessageDraft | ReasoningDraft], text: str) -> None:
-        if not isinstance(self._draft, kind):
-            self._end("completed")
-            self._draft = kind(self._request_id, len(self.output))
-            self._unsent += self._draft.begin()
-        self._unsent += self._draft.extend(text)
+        draft = self._draft if isinstance(self._draft, kind) else self._begin(kind)
+        self._unsent += draft.extend(text)
 
     def _call(self, start: CallStart) -> None:
-        self._end("completed")
         origin = self._turn.toolbox.origin(start.name)
-        kind = CustomDraft if origin.custom else FunctionDraft
-        self._draft = kind(self._request_id, len(self.output), start, origin)
+        self._begin(CustomDraft if origin.custom else FunctionDraft, start, origin)
+
+    def _begin(self, kind: Callable[..., Draft], *details: object) -> Draft:
+        self._end("completed")
+        self._draft = kind(self._request_id, len(self.output), *details)
         self._unsent += self._draft.begin()
+        return self._draft
 
     def _end(self, status: str) -> None:
         if self._draft:

@@ -19,7 +19,7 @@ def settings(turn: Turn) -> Json:
         "tools": turn.shown_tools,
         "tool_choice": sent.tool_choice or "auto",
         "parallel_tool_calls": turn.request.parallel_calls,
-        "max_tool_calls": None,
+        "max_tool_calls": sent.max_tool_calls,
         "max_output_tokens": sent.max_output_tokens,
         "text": {"format": _format(sent.text.format if sent.text else None)},
         "reasoning": sent.reasoning or ReasoningOptions(),

@@ -17,6 +17,7 @@ _REQUIRED = {
     "function_call_output": ["call_id"],
     "custom_tool_call": ["call_id", "name"],
     "custom_tool_call_output": ["call_id"],
+    "web_search_call": [],
     "additional_tools": ["tools"],
     REFERENCE: ["id"],
 }

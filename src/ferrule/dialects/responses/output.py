@@ -3,9 +3,10 @@
 from abc import ABC, abstractmethod
 from typing import Any, ClassVar
 
-from ferrule.core.events import CallStart
+from ferrule.core.events import CallStart, Cited, Searched
 from ferrule.dialects.responses.ids import output_id
 from ferrule.dialects.responses.tools import Origin, unwrap_input
+from ferrule.dialects.wire import url_citation
 
 Json = dict[str, Any]
 
@@ -59,11 +60,24 @@ class Draft(ABC):
 class MessageDraft(Draft):
     kind = "message"
 
+    def __init__(self, request_id: str, place: int) -> None:
+        super().__init__(request_id, place)
+        self._notes: list[Json] = []
+
+    def cite(self, cited: Cited) -> list[Json]:
+        note, place = {"type": "url_citation", **url_citation(cited)}, len(self._notes)
+        self._notes.append(note)
+        fields = {"content_index": 0, "annotation_index": place, "annotation": note}
+        return [self._event("output_text.annotation.added", **fields)]
+
+    def _part(self, text: str) -> Json:
+        return {"type": "output_text", "text": text, "annotations": [*self._notes], "logprobs": []}
+
     def _fields(self, text: str | None) -> Json:
-        return {"role": "assistant", "content": [] if text is None else [_text_part(text)]}
+        return {"role": "assistant", "content": [] if text is None else [self._part(text)]}
 
     def _opening(self) -> list[Json]:
-        return [self._event("content_part.added", content_index=0, part=_text_part(""))]
+        return [self._event("content_part.added", content_index=0, part=self._part(""))]
 
     def _deltas(self, text: str) -> list[Json]:
         return [self._event("output_text.delta", content_index=0, delta=text, logprobs=[])]
@@ -71,7 +85,7 @@ class MessageDraft(Draft):
     def _closing(self, text: str) -> list[Json]:
         return [
             self._event("output_text.done", content_index=0, text=text, logprobs=[]),
-            self._event("content_part.done", content_index=0, part=_text_part(text)),
+            self._event("content_part.done", content_index=0, part=self._part(text)),
         ]
 
 
@@ -136,8 +150,30 @@ class CustomDraft(CallDraft):
         ]
 
 
-def _text_part(text: str) -> Json:
-    return {"type": "output_text", "text": text, "annotations": [], "logprobs": []}
+class SearchDraft(Draft):
+    kind = "web_search_call"
+
+    def __init__(self, request_id: str, place: int, query: str) -> None:
+        super().__init__(request_id, place)
+        self._query = query
+        self.outcome: Searched | None = None
+
+    def _fields(self, text: str | None) -> Json:
+        sources = (
+            [{"type": "url", "url": s.url} for s in self.outcome.sources] if self.outcome else []
+        )
+        asked = {"query": self._query, "queries": [self._query]}
+        return {"action": {"type": "search", **asked, "sources": sources}}
+
+    def _opening(self) -> list[Json]:
+        return [self._event(f"web_search_call.{step}") for step in ("in_progress", "searching")]
+
+    def _deltas(self, text: str) -> list[Json]:
+        return []
+
+    def _closing(self, text: str) -> list[Json]:
+        succeeded = self.outcome and not self.outcome.failure
+        return [self._event("web_search_call.completed")] if succeeded else []
 
 
 def _summary(text: str) -> Json:

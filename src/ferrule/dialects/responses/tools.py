@@ -6,10 +6,10 @@ from typing import Any
 import msgspec
 from msgspec import Raw, Struct
 
-from ferrule.core.errors import ApiError, invalid
-from ferrule.core.request import Request, Tool
-from ferrule.dialects.responses.types import Head, SentTool, ToolChoice
-from ferrule.dialects.wire import encode, parse, present
+from ferrule.core.errors import invalid
+from ferrule.core.request import Request, Search, Tool
+from ferrule.dialects.responses.types import Head, SearchFilters, SearchTool, SentTool, ToolChoice
+from ferrule.dialects.wire import encode, parse, present, unavailable_tool
 
 _ONE_STRING = (
     b'{"type":"object","properties":{"input":{"type":"string"}},'
@@ -42,7 +42,9 @@ def unwrap_input(arguments: str) -> str:
 
 
 class Toolbox:
-    def __init__(self) -> None:
+    def __init__(self, can_search: bool) -> None:
+        self._can_search = can_search
+        self._search: Search | None = None
         self._tools: dict[str, Tool] = {}
         self._origins: dict[str, Origin] = {}
         self._flat_names: defaultdict[str, set[str]] = defaultdict(set)
@@ -66,18 +68,26 @@ class Toolbox:
         if isinstance(choice, ToolChoice) and choice.type == "allowed_tools":
             names = {self._named(t) for t in choice.tools or [] if t.type in ("function", "custom")}
             request.tools = [tool for tool in request.tools if tool.name in names]
+            if not any(tool.type.startswith("web_search") for tool in choice.tools or []):
+                self._search = None
             choice = choice.mode
-        if isinstance(choice, ToolChoice):
+        if search := self._search:
+            request.offer_search(search)
+        if search and isinstance(choice, ToolChoice) and choice.type.startswith("web_search"):
+            request.tool_choice, request.forced_tool = "required", search.tool
+        elif isinstance(choice, ToolChoice):
             request.tool_choice, request.forced_tool = "required", self._named(choice)
         elif choice == "required":
             if self._hosted and not request.tools:
-                raise _unavailable(next(iter(self._hosted)))
+                raise unavailable_tool(next(iter(self._hosted)))
             request.tool_choice = "required"
         elif choice == "none":
             request.tool_choice = "none"
 
     def _add(self, raw: Raw, at: str, within: SentTool | None) -> dict[str, Any] | None:
         kind = parse(raw, Head, at).type or "function"
+        if kind.startswith("web_search") and self._can_search and self._allows_search(raw, at):
+            return {"type": kind}
         if kind not in ("function", "custom", "namespace"):
             self._hosted[kind] = None
             return None
@@ -93,6 +103,17 @@ class Toolbox:
             return shown | {"format": sent.format or {"type": "text"}}
         return shown | {"parameters": one_line(sent.parameters), "strict": bool(sent.strict)}
 
+    def _allows_search(self, raw: Raw, at: str) -> bool:
+        """Without external access only a cache may be searched, and there is none."""
+        sent = parse(raw, SearchTool, at)
+        if live := sent.external_web_access is not False:
+            filters = sent.filters or SearchFilters()
+            self._search = Search(
+                allowed_domains=filters.allowed_domains or [],
+                blocked_domains=filters.blocked_domains or [],
+            )
+        return live
+
     def _register(self, sent: SentTool, origin: Origin, within: SentTool | None) -> None:
         name = flat_name(origin.name, origin.namespace)
         if self._origins.setdefault(name, origin) != origin:
@@ -107,7 +128,7 @@ class Toolbox:
 
     def _named(self, choice: ToolChoice) -> str:
         if choice.type not in ("function", "custom"):
-            raise _unavailable(choice.type)
+            raise unavailable_tool(choice.type)
         name = flat_name(choice.name or "", choice.namespace)
         if name in self._tools:
             return name
@@ -132,8 +153,3 @@ def _custom(name: str, sent: SentTool) -> Tool:
         rule = f"`input` must match this {sent.format.syntax} grammar:\n{sent.format.definition}"
         description = f"{description}\n\n{rule}".strip()
     return Tool(name, description, _ONE_STRING, strict=True)
-
-
-def _unavailable(kind: str) -> ApiError:
-    hint = ": no provider is set under [search]" if kind.startswith("web_search") else ""
-    return invalid(f"tool_choice forces {kind}, which this server lacks{hint}", "tool_choice")

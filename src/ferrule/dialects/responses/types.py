@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, Raw, Struct
 
 from ferrule.core.request import Effort
-from ferrule.dialects.wire import ABSENT, Temperature, TokenLimit, TopK, TopP
+from ferrule.dialects.wire import ABSENT, Domains, Temperature, TokenLimit, TopK, TopP
 
 Penalty = Annotated[float, Meta(ge=-2, le=2)]
 
@@ -45,6 +45,17 @@ class Item(Struct, omit_defaults=True):
     input: str | None = None
     output: str | list[Part] | None = None
     tools: list[Raw] | None = None
+    action: dict[str, Raw] | None = None
+
+
+class SearchFilters(Struct):
+    allowed_domains: Domains | None = None
+    blocked_domains: Domains | None = None
+
+
+class SearchTool(Struct):
+    filters: SearchFilters | None = None
+    external_web_access: bool | None = None
 
 
 class CustomFormat(Struct, omit_defaults=True):
@@ -106,6 +117,7 @@ class ResponsesRequest(Struct):
     tools: list[Raw] | None = None
     tool_choice: Literal["auto", "none", "required"] | ToolChoice | None = None
     parallel_tool_calls: bool | None = None
+    max_tool_calls: TokenLimit | None = None
     metadata: dict[str, str] | None = None
     safety_identifier: str | None = None
     prompt_cache_key: str | None = None

@@ -1,0 +1,1 @@
+"""Web search: the loop, its providers and the citations."""

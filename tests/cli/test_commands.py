@@ -2,13 +2,13 @@ import json
 
 import pytest
 
-from tests.support.command import SMALL, ferrule
+from tests.support.command import SMALL, Command
 from tests.support.served import Customer, free_port
 
 
 @pytest.fixture
 def run(server):
-    return lambda *args: ferrule(*args, "--data-dir", server.data_dir)
+    return Command(server.data_dir, server.database).run
 
 
 def test_accounts_and_keys_are_managed_while_the_server_runs(server, run):

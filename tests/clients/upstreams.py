@@ -26,7 +26,7 @@ To call one, reply <tool_call>
 {"name": NAME, "arguments": ARGUMENTS}
 </tool_call>. When you have its result, reply in plain words.<|im_end|>
 {% endif %}{% for message in messages %}{% if message.role == "tool" %}<|im_start|>user
-The tool returned: {{ message.content }} Tell me that in plain words.<|im_end|>
+{{ message.content }} No more tools are needed. Answer my question in one sentence.<|im_end|>
 {% else %}<|im_start|>{{ message.role }}
 {{ message.content or "" }}{% for call in message.tool_calls or [] %}<tool_call>
 {"name": "{{ call.function.name }}", "arguments": {{ call.function.arguments | tojson }}}
@@ -39,7 +39,8 @@ You can call these tools:
 When you have a tool's result, reply in plain words.<|im_end|>
 {{ end }}{{ range $i, $m := .Messages }}{{ $last := eq (len (slice $.Messages $i)) 1 }}\
 {{ if eq .Role "tool" }}<|im_start|>user
-The tool returned: {{ .Content }} Tell me that in plain words.{{ else }}<|im_start|>{{ .Role }}
+{{ .Content }} No more tools are needed. Answer my question in one sentence.\
+{{ else }}<|im_start|>{{ .Role }}
 {{ .Content }}{{ if .ToolCalls }}<tool_call>
 {{ range .ToolCalls }}{"name": "{{ .Function.Name }}", "arguments": {{ .Function.Arguments }}}
 {{ end }}</tool_call>{{ end }}{{ end }}{{ if not (and $last (eq .Role "assistant")) }}<|im_end|>

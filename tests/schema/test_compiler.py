@@ -149,3 +149,13 @@ def test_check_tells_what_is_enforced_when(tmp_path):
         "enforced_while_decoding": ["type"],
         "checked_afterwards": ["#/uniqueItems"],
     }
+
+
+def test_a_malformed_keyword_outside_the_metaschemas_reach_is_refused(client):
+    schema = {
+        "type": "string",
+        "extra": {"required": [{}]},
+        "properties": {"a": {"$ref": "#/extra"}},
+    }
+    form = {"type": "json_schema", "json_schema": {"schema": schema}}
+    assert client.post(response_format=form).status_code == 400

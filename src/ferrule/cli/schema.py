@@ -19,15 +19,9 @@ def check(
     config: ConfigFile = None,
 ) -> None:
     """Show which keywords are enforced while decoding, and which are checked afterwards."""
-    from ferrule.schema.compiler import CompiledSchema
+    from ferrule.schema.tasks import report
 
     try:
-        compiled = CompiledSchema(file.read_text(encoding="utf-8-sig").encode())
+        show(report(file.read_text(encoding="utf-8-sig").encode()), as_json)
     except ValueError as error:
         raise SetupError(f"{file}: {error}") from None
-    report = {
-        "exact": compiled.exact,
-        "enforced_while_decoding": compiled.enforced,
-        "checked_afterwards": compiled.checked_afterwards,
-    }
-    show(report, as_json)

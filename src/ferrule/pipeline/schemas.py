@@ -1,5 +1,8 @@
 """Compiling and validating, in helper processes and within the limits."""
 
+from collections.abc import Callable
+from typing import Any, TypeVar
+
 from cachetools import LRUCache
 
 from ferrule.config import Limits
@@ -7,6 +10,8 @@ from ferrule.core.backend import Shape, Violation
 from ferrule.core.errors import invalid, too_large
 from ferrule.core.isolation import HelperDied, Helpers
 from ferrule.schema import SchemaError, tasks
+
+T = TypeVar("T")
 
 ANY_OBJECT = b'{"type":"object"}'
 
@@ -26,21 +31,26 @@ class Schemas:
     async def shape(self, source: bytes, param: str, use: tasks.Use = "answer") -> Shape:
         if shape := self._shapes.get((source, use)):
             return shape
+        shape = await self._compile(param, tasks.shape, source, use, self.limits.schema_bytes)
+        self._shapes[source, use] = shape
+        return shape
+
+    async def report(self, source: bytes) -> dict[str, Any]:
+        return await self._compile("schema", tasks.report, source)
+
+    async def _compile(self, param: str, task: Callable[..., T], source: bytes, *more: Any) -> T:
         most, seconds = self.limits.schema_bytes, self.limits.schema_seconds
         if len(source) > most:
             raise too_large(f"A schema is larger than {most} bytes", "schema_bytes")
         try:
-            shape = await self._helpers.run(seconds, tasks.shape, source, use, most)
+            return await self._helpers.run(seconds, task, source, *more)
         except SchemaError as error:
             raise invalid(f"Invalid schema for {param} {error}", param) from None
         except TimeoutError:
-            raise too_large(
-                f"A schema takes over {seconds:g} s to compile", "schema_seconds"
-            ) from None
+            slow = f"A schema takes over {seconds:g} s to compile"
+            raise too_large(slow, "schema_seconds") from None
         except HelperDied:
             raise invalid(f"The schema for {param} is too complex to compile", param) from None
-        self._shapes[source, use] = shape
-        return shape
 
     async def violation(self, shape: Shape, text: str) -> Violation | None:
         seconds = self.limits.schema_seconds

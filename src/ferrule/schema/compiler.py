@@ -1,6 +1,8 @@
 """From a caller's schema to a grammar and a validator, pass by pass."""
 
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
 
@@ -25,20 +27,11 @@ class CompiledSchema:
     def __init__(self, source: bytes, arguments: bool = False) -> None:
         """A tool's `arguments` are an object, whatever else their schema allows."""
         self._source = source
-        try:
+        with _refusing():
             self.validator = Validator(source)
             self._root = modernise(self.validator.schema, self.validator.draft)
             within: list[Node] = [{"kinds": frozenset({"object"})}] if arguments else []
             self._steering, self.checked_afterwards = _steer([*within, self._root])
-        except RecursionError:
-            raise SchemaError("its references are nested too deeply") from None
-        except SchemaError:
-            raise
-        except msgspec.DecodeError as error:
-            raise SchemaError(f"it is not JSON: {error}") from None
-        except (TypeError, AttributeError, ValueError, LookupError, ArithmeticError) as error:
-            # The metaschema checks only subschemas that stand under known keywords.
-            raise SchemaError(f"a keyword has a value of the wrong form: {error}") from None
         self.grammar = LLMatcher.grammar_from_json_schema(self._steering)
 
     @property
@@ -57,11 +50,27 @@ class CompiledSchema:
     @cached_property
     def shape(self) -> Shape:
         root = self._root
-        facts = notes(root), declared_keys(root), unique_arrays(root)
+        with _refusing():
+            facts = notes(root), declared_keys(root), unique_arrays(root)
         return Shape(self._source, self._steering, self.exact, *facts)
 
     def is_valid(self, value: Any) -> bool:
         return self.validator.violation(encode(value).decode()) is None
+
+
+@contextmanager
+def _refusing() -> Iterator[None]:
+    try:
+        yield
+    except RecursionError:
+        raise SchemaError("its references are nested too deeply") from None
+    except SchemaError:
+        raise
+    except msgspec.DecodeError as error:
+        raise SchemaError(f"it is not JSON: {error}") from None
+    except (TypeError, AttributeError, ValueError, LookupError, ArithmeticError) as error:
+        # The metaschema checks only subschemas that stand under known keywords.
+        raise SchemaError(f"a keyword has a value of the wrong form: {error}") from None
 
 
 def _steer(nodes: list[Node]) -> tuple[str, list[str]]:

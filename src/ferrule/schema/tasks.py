@@ -1,7 +1,7 @@
 """What the helper processes run."""
 
 from functools import lru_cache
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec.structs import replace
 
@@ -25,6 +25,15 @@ def shape(source: bytes, use: Use, most_bytes: int) -> Shape:
         return whole
     reduced = CompiledSchema(encode(subset(schema, most_bytes))).shape
     return replace(reduced, source=whole.source, exact=False, reduced=reduced.source)
+
+
+def report(source: bytes) -> dict[str, Any]:
+    compiled = CompiledSchema(source)
+    return {
+        "exact": compiled.exact,
+        "enforced_while_decoding": compiled.enforced,
+        "checked_afterwards": compiled.checked_afterwards,
+    }
 
 
 def violation(source: bytes, text: str) -> Violation | None:

@@ -17,7 +17,7 @@ from ferrule.core.backend import Backend
 from ferrule.core.errors import ApiError
 from ferrule.core.record import Record
 from ferrule.core.request import new_id
-from ferrule.server import admin, inference, information, responses, usage
+from ferrule.server import console, openapi
 from ferrule.server.answering import as_api_error
 from ferrule.server.http import json_reply
 from ferrule.server.observation import observe
@@ -42,8 +42,7 @@ class App:
                     _reload_on_hangup(services, file)
                 yield {"services": services}
 
-        modules = inference, responses, information, usage, admin
-        routes = [route for module in modules for route in module.ROUTES]
+        routes = [*openapi.API, *openapi.ROUTES, *console.ROUTES]
         self._router = Router(routes, redirect_slashes=False, lifespan=lifespan)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:

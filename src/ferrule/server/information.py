@@ -2,13 +2,15 @@
 
 from typing import Any
 
+from msgspec import Raw, Struct
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
 from ferrule.core.errors import overloaded
+from ferrule.dialects.wire import parse
 from ferrule.pipeline.catalogue import Model
-from ferrule.server.http import authenticate, can_search, json_reply, services
+from ferrule.server.http import authenticate, can_search, json_reply, read_body, services
 from ferrule.store import views
 
 
@@ -82,6 +84,16 @@ async def account(http: Request) -> Response:
     return json_reply(views.summary(await store.accounts.get(caller.account), store.plans))
 
 
+class SchemaQuestion(Struct):
+    schema: Raw
+
+
+async def check_schema(http: Request) -> Response:
+    await authenticate(http)
+    asked = parse(await read_body(http), SchemaQuestion)
+    return json_reply(await services(http).pipeline.schemas.report(bytes(asked.schema)))
+
+
 async def health(http: Request) -> Response:
     await services(http).store.database.lookup("SELECT 1")
     if not (await services(http).pipeline.catalogue.default.backend.status()).can_answer:
@@ -94,5 +106,6 @@ ROUTES = [
     Route("/v1/models/{id:path}", model),
     Route("/v1/balance", balance),
     Route("/v1/account", account),
+    Route("/v1/schemas/check", check_schema, methods=["POST"]),
     Route("/health", health),
 ]

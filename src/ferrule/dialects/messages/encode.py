@@ -58,7 +58,8 @@ class MessagesExchange:
                 return self._close()
             case Searching():
                 query = encode({"query": event.query}).decode()
-                start = self._enter(**dict(_search_call(event), input={}))
+                announced: dict[str, Any] = _search_call(event) | {"input": {}}
+                start = self._enter(**announced)
                 return start + self._delta("input_json_delta", partial_json=query) + self._close()
             case Searched():
                 self._searches += not event.failure

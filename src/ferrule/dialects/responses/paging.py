@@ -10,7 +10,7 @@ from ferrule.core.errors import ApiError, invalid
 from ferrule.dialects.responses.types import Item
 
 
-class _Query(Struct):
+class PageQuery(Struct):
     limit: Annotated[int, Meta(ge=1, le=100)] = 20
     order: Literal["asc", "desc"] = "desc"
     after: str | None = None
@@ -18,7 +18,7 @@ class _Query(Struct):
 
 def page(items: list[Item], parameters: Mapping[str, str]) -> dict[str, Any]:
     try:
-        query = msgspec.convert(dict(parameters), _Query, strict=False)
+        query = msgspec.convert(dict(parameters), PageQuery, strict=False)
     except msgspec.ValidationError as error:
         raise invalid(f"Invalid query: {error}") from None
     ordered = items if query.order == "asc" else items[::-1]

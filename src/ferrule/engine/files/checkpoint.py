@@ -13,9 +13,12 @@ GENERATION = "generation_config.json"
 TOKENIZER = "tokenizer.json"
 TOKENIZER_CONFIG = "tokenizer_config.json"
 TEMPLATE = "chat_template.jinja"
+PREPROCESSOR = "preprocessor_config.json"
 _WEIGHTS = "model.safetensors"
 _INDEX = "model.safetensors.index.json"
-DESCRIPTIONS = {GENERATION, TOKENIZER, TOKENIZER_CONFIG, TEMPLATE, _INDEX}
+DESCRIPTIONS = {GENERATION, TOKENIZER, TOKENIZER_CONFIG, TEMPLATE, PREPROCESSOR, _INDEX}
+_LLAMA = {"LlamaForCausalLM", "llama"}
+_SMOLVLM = {"Idefics3ForConditionalGeneration", "SmolVLMForConditionalGeneration"}
 
 _T = TypeVar("_T")
 _Size = Annotated[int, msgspec.Meta(gt=0)]
@@ -89,6 +92,10 @@ class _Kind(msgspec.Struct):
     quantization_config: _Packing | None = None
 
 
+class _Composite(msgspec.Struct):
+    text_config: Config
+
+
 class _Index(msgspec.Struct):
     weight_map: dict[str, str]
 
@@ -110,8 +117,10 @@ def check_files(names: Collection[str], origin: str) -> None:
 
 
 def read_config(folder: Path, origin: str) -> Config:
-    _check_kind(read_json(folder / CONFIG, _Kind, origin), origin)
-    config = read_json(folder / CONFIG, Config, origin)
+    if has_vision(folder, origin):
+        config = read_json(folder / CONFIG, _Composite, origin).text_config
+    else:
+        config = read_json(folder / CONFIG, Config, origin)
     if config.rope.kind not in {"default", "linear", "llama3"}:
         raise unconvertible(origin, f"it uses {config.rope.kind} RoPE scaling")
     if config.hidden_act != "silu":
@@ -141,9 +150,13 @@ def read_optional(path: Path, shape: type[_T], origin: str) -> _T:
     return read_json(path, shape, origin) if path.exists() else shape()
 
 
-def _check_kind(kind: _Kind, origin: str) -> None:
+def has_vision(folder: Path, origin: str) -> bool:
+    """Refuses a kind of model that cannot be converted."""
+    kind = read_json(folder / CONFIG, _Kind, origin)
     architecture = kind.architectures[0] if kind.architectures else kind.model_type
-    if architecture not in {"LlamaForCausalLM", "llama"}:
-        raise unconvertible(origin, f"its architecture is {architecture}, and only Llama converts")
+    if architecture not in _LLAMA | _SMOLVLM:
+        reason = f"its architecture is {architecture}, and only Llama and SmolVLM convert"
+        raise unconvertible(origin, reason)
     if packing := kind.quantization_config:
         raise unconvertible(origin, f"it is already quantized with {packing.quant_method}")
+    return architecture in _SMOLVLM

@@ -4,6 +4,7 @@ import errno
 import shutil
 from collections.abc import Iterable
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,7 @@ from rich.progress import Progress
 from ferrule.engine.files import checkpoint
 from ferrule.engine.files.cache import Entry
 from ferrule.engine.files.checkpoint import Config, Generation
+from ferrule.engine.files.projector import write_projector
 from ferrule.engine.files.quantization import (
     BYTES_PER_WEIGHT,
     check_quantization,
@@ -24,7 +26,8 @@ from ferrule.engine.files.vocabulary import read_vocabulary
 from ferrule.engine.files.weights import Weight, read_weights, rope_divisors
 
 
-def convert(folder: Path, quantization: str | None, entry: Entry) -> Path:
+def convert(folder: Path, quantization: str | None, entry: Entry) -> list[Path]:
+    """The model's file, and its projector's if it has vision."""
     check_quantization(quantization)
     checkpoint.check_files([path.name for path in folder.iterdir()], entry.origin)
     config = checkpoint.read_config(folder, entry.origin)
@@ -43,7 +46,11 @@ def convert(folder: Path, quantization: str | None, entry: Entry) -> Path:
             quantize(original, target, chosen)
             progress.update(task, total=1, completed=1)
 
-    return entry.store(f"{entry.name}-{chosen}.gguf", write)
+    files = [entry.store(f"{entry.name}-{chosen}.gguf", write)]
+    if checkpoint.has_vision(folder, entry.origin):
+        project = partial(write_projector, folder, config, entry.origin)
+        files.append(entry.store(f"mmproj-{entry.name}-Q8_0.gguf", project))
+    return files
 
 
 def _check_space(scratch: Path, weights: list[Weight], quantization: str) -> None:

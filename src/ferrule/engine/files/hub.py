@@ -12,7 +12,7 @@ from ferrule.engine.files import checkpoint
 from ferrule.engine.files.cache import Entry
 from ferrule.engine.files.conversion import convert
 from ferrule.engine.files.quantization import check_quantization
-from ferrule.engine.files.variants import choose, variants
+from ferrule.engine.files.variants import choose, projector_among, variants
 from ferrule.engine.files.vocabulary import read_vocabulary
 
 _LISTING_TIMEOUT_SECONDS = 30
@@ -40,9 +40,11 @@ def pull(name: str, quantization: str | None, entry: Entry) -> list[Path]:
     """The repository's own GGUF files if it has any, else its safetensors converted."""
     repository = _Repository(name)
     if found := variants(repository.files):
-        return [repository.download(part) for part in choose(found, quantization, name)]
+        parts = choose(found, quantization, name)
+        projector = projector_among(repository.files, parts[0])
+        return [repository.download(file) for file in (*parts, projector) if file]
     check_quantization(quantization)
-    return [convert(_download_checkpoint(repository), quantization, entry)]
+    return convert(_download_checkpoint(repository), quantization, entry)
 
 
 def pull_tokenizer(name: str) -> list[Path]:

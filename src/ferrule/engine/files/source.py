@@ -83,7 +83,7 @@ def _from_folder(folder: Path, quantization: str | None) -> Path:
     def produce() -> list[Path]:
         from ferrule.engine.files.conversion import convert
 
-        return [convert(folder, quantization, entry)]
+        return convert(folder, quantization, entry)
 
     return entry.obtain(quantization, produce)
 

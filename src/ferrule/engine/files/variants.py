@@ -1,7 +1,8 @@
 """What the names of GGUF files say: their quantization and how they are split."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from pathlib import Path
 
 from ferrule.core.errors import SetupError
 
@@ -25,10 +26,9 @@ def split_parts(name: str) -> list[str]:
 
 def variants(names: Iterable[str]) -> dict[str, list[str]]:
     """The GGUF models among `names`, by quantization."""
-    models = [n for n in names if n.lower().endswith(".gguf") and not _COMPANION.search(n)]
     found: dict[str, list[str]] = {}
     # Of two with one quantization, the longer name is a split copy or a draft model.
-    for name in sorted(models, key=lambda name: (len(name), name)):
+    for name in sorted(_models(names), key=lambda name: (len(name), name)):
         found.setdefault(_label(name), split_parts(name))
     return found
 
@@ -44,6 +44,32 @@ def choose(found: dict[str, list[str]], quantization: str | None, origin: str) -
         f"{origin} has no {quantization or _PREFERRED[0]} file. "
         f"Use {origin}:QUANT with one of: {', '.join(sorted(found))}."
     )
+
+
+def projector_among(names: Collection[str], model: str) -> str | None:
+    """A model's projector: one named after it, or any if all the models are of one family."""
+    family = _family(model)
+    alone = set(map(_family, _models(names))) == {family}
+    found = [name for name in names if "mmproj" in name.lower() and name.lower().endswith(".gguf")]
+    fitting = [name for name in found if _family(name) == family] or found * alone
+    return min(fitting, key=lambda name: (_label(name) not in ("Q8_0", "F16"), name), default=None)
+
+
+def find_projector(model: Path) -> Path | None:
+    """Beside the model, or one level up from a folder that is named for its quantization."""
+    nested = _QUANTIZATION.fullmatch(model.parent.name.upper())
+    folder = model.parents[1] if nested else model.parent
+    names = {model.name, *(path.name for path in folder.iterdir())}
+    return folder / name if (name := projector_among(names, model.name)) else None
+
+
+def _models(names: Iterable[str]) -> list[str]:
+    return [n for n in names if n.lower().endswith(".gguf") and not _COMPANION.search(n)]
+
+
+def _family(name: str) -> str:
+    stem = _QUANTIZATION.sub("", name.upper().rpartition("/")[2])
+    return re.sub(r"MMPROJ|\d{5}-OF-\d{5}|\.GGUF$|[\W_]", "", stem)
 
 
 def _label(name: str) -> str:

@@ -46,7 +46,7 @@ class Weight:
 
 
 def read_weights(folder: Path, config: Config, origin: str) -> list[Weight]:
-    stored = dict(_stored(folder, origin))
+    stored = {n.replace(".text_model.", "."): t for n, t in stored_tensors(folder, origin)}
     weights = []
     for theirs, ours, shape in _modules(config):
         heads = _rotary_heads(theirs, config)
@@ -70,7 +70,7 @@ def rope_divisors(config: Config) -> NDArray[np.float32]:
     return np.asarray(1 / np.interp(turns, bounds, [1 / rope.factor, 1]), dtype=np.float32)
 
 
-def _stored(folder: Path, origin: str) -> Iterator[tuple[str, LocalTensor]]:
+def stored_tensors(folder: Path, origin: str) -> Iterator[tuple[str, LocalTensor]]:
     for name in shards(folder, origin):
         try:
             tensors = SafetensorsLocal(folder / name).tensors

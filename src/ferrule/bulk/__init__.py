@@ -1,0 +1,1 @@
+"""The client behind `ferrule extract`."""

@@ -28,7 +28,7 @@ def essay(topic, tokens, *before):
 def ask(client, body):
     """The reply's text, its tokens, and the seconds to each piece of it."""
     body = {"temperature": 0, "stream": True, "stream_options": {"include_usage": True}} | body
-    began, reply = time.perf_counter(), SimpleNamespace(text="", times=[])
+    began, reply = time.perf_counter(), SimpleNamespace(text="", tokens=0, times=[])
     with client.stream("POST", "/v1/chat/completions", json=body) as stream:
         assert stream.status_code == 200, stream.read()
         for line in stream.iter_lines():

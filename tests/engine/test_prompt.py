@@ -19,7 +19,7 @@ SPECIAL = ["<|im_start|>", "<|im_end|>", "<tool_call>"]
 
 def build(vocabulary, *texts):
     request = Request(messages=[Message("user", text) for text in texts])
-    return PromptBuilder(vocabulary, 2048).build(Job(request, 1)).tokens
+    return PromptBuilder(vocabulary, 2048).build(Job(request, 1), []).tokens
 
 
 def with_template(tmp_path, template):
@@ -43,7 +43,7 @@ def test_ordinary_text_gets_the_hugging_face_tokens(text):
         "<|im_start|>system\nBe brief.<|im_end|>\n"
         f"<|im_start|>user\n{text}<|im_end|>\n<|im_start|>assistant\n"
     )
-    tokens = PromptBuilder(Vocabulary(str(fetch(SMALL))), 2048).build(Job(request, 1)).tokens
+    tokens = PromptBuilder(Vocabulary(str(fetch(SMALL))), 2048).build(Job(request, 1), []).tokens
     assert tokens == list(reference.compile().encode(rendered).ids)
 
 

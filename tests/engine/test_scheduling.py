@@ -12,6 +12,8 @@ from tests.support.served import eventually, user
 from tests.support.threads import engine_in_thread
 from tests.support.tiny import tiny_model
 
+STRING = {"type": "string"}
+
 
 @contextmanager
 def connected(customer, text="Hello", **fields):
@@ -112,9 +114,11 @@ def test_a_long_prompt_is_read_beside_a_running_stream(engine, puppet):
     with connected(engine):
         eventually(lambda: puppet.batches)
         engine.chat("x" * 1500, max_tokens=1)
-    lengths = [len(span.tokens) for spans in puppet.batches[1:] for span in spans]
-    assert sum(length > 1 for length in lengths) >= 3
-    assert not any(a > 1 and b > 1 for a, b in itertools.pairwise(lengths))
+    stream = puppet.batches[0][0].slot
+    served = [any(span.slot == stream for span in spans) for spans in puppet.batches]
+    assert sum(span.slot != stream for spans in puppet.batches for span in spans) >= 3
+    # The prompt's last few rows count as a short request, which has a turn of its own.
+    assert sum(not (a or b) for a, b in itertools.pairwise(served)) <= 1
 
 
 class Watched(LlamaRuntime):
@@ -147,3 +151,21 @@ def test_batching_caching_and_preemption_do_not_change_an_answer(tmp_path, arch)
     # Logits vary a little with the batch, which now and then turns a near tie.
     assert sum(a == b for a, b in zip(alone, together, strict=True)) >= 6
     assert Watched.refusals or arch == "mamba"
+
+
+@pytest.mark.parametrize("arch", ["llama", "mamba", "lfm2", "gemma3"])
+def test_a_conversations_next_turn_reuses_its_cache(tmp_path, arch):
+    form = {"type": "json_schema", "json_schema": {"schema": {"pattern": "^[a-z]{8}$"} | STRING}}
+    with engine_in_thread(tmp_path, tiny_model(tmp_path / "m.gguf", arch), LlamaRuntime) as served:
+        customer, messages, before = served.customer(), [], 0
+        for turn in range(4):
+            messages += user(f"Turn {turn}: " + "some words that differ; "[turn:] * 8)
+            warm, cold = (
+                asker.chat(messages=messages, response_format=form)
+                for asker in (customer, served.customer())
+            )
+            assert warm.choices[0].message.content == cold.choices[0].message.content
+            assert warm.usage.prompt_tokens_details.cached_tokens >= before - 12
+            before = warm.usage.prompt_tokens
+            # Clients seldom send back exactly what the model wrote.
+            messages.append({"role": "assistant", "content": "Something else."})

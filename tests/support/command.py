@@ -11,6 +11,7 @@ from tests.support.served import Served, eventually
 
 SMALL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 MEDIUM = "HuggingFaceTB/SmolLM2-360M-Instruct"
+VISION = "HuggingFaceTB/SmolVLM-256M-Instruct"
 FERRULE = [sys.executable, "-m", "ferrule"]
 
 

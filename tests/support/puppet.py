@@ -11,6 +11,7 @@ class Puppet:
     """`policy(said)` gives logits, where `said` is the bytes after the last `opening`."""
 
     slots, batch_rows, cuttable = 32, 512, True
+    attention_share = 0
 
     def __init__(self, path, opening=b"<|im_start|>assistant\n"):
         self.vocabulary = Vocabulary(str(path))
@@ -60,12 +61,16 @@ class Puppet:
             memory = self._memory.setdefault(span.slot, [])
             assert span.position == len(memory)
             memory += span.tokens
-            for end in range(len(memory) - span.outputs + 1, len(memory) + 1):
-                text = b"".join(self.pieces[token] for token in memory[:end])
+            logits.append([])
+            for place in span.outputs:
+                text = b"".join(self.pieces[t] for t in memory[: span.position + place + 1])
                 prompt, _, said = text.rpartition(self._opening)
                 self.prompt = prompt.decode()
-                logits.append(self.policy(said))
+                logits[-1].append(self.policy(said))
         return logits
+
+    def time_pass(self, rows):
+        return 0.7 + 0.3 * rows
 
     def share(self, source, target, length):
         self._memory[target] = self._memory[source][:length]

@@ -2,14 +2,16 @@
 
 import json
 import re
+from contextlib import suppress
 from datetime import datetime
 from typing import Any, NoReturn
 
 from jinja2 import TemplateError
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
-from ferrule.core.errors import SetupError, invalid
+from ferrule.core.errors import ApiError, SetupError, invalid
 
+_PROBE = "a probe"
 # These tags only mark text for training.
 _GENERATION_TAG = re.compile(r"(\{%-?\s*)(end)?generation(\s*-?%\})")
 
@@ -34,6 +36,11 @@ _SANDBOX.globals["raise_exception"] = _raise
 _SANDBOX.globals["strftime_now"] = lambda form: datetime.now().strftime(form)
 
 
+def _as_parts(text: str) -> list[dict[str, str]]:
+    """Some vision models' templates show nothing of a plain text."""
+    return [{"type": "text", "text": text}]
+
+
 class Template:
     def __init__(self, source: str, bos: str = "", eos: str = "") -> None:
         self.source = source
@@ -42,8 +49,19 @@ class Template:
             self._template = _SANDBOX.from_string(source, {"bos_token": bos, "eos_token": eos})
         except TemplateError as error:
             raise SetupError(f"The model's chat template is broken: {error}") from error
+        self._needs_parts = not self._shows(_PROBE) and self._shows(_as_parts(_PROBE))
+
+    def _shows(self, content: Any) -> bool:
+        with suppress(ApiError):
+            return _PROBE in self._render([{"role": "user", "content": content}], {})
+        return False
 
     def render(self, messages: list[dict[str, Any]], **variables: Any) -> str:
+        if self._needs_parts:
+            messages = [turn | {"content": _as_parts(turn["content"])} for turn in messages]
+        return self._render(messages, variables)
+
+    def _render(self, messages: list[dict[str, Any]], variables: dict[str, Any]) -> str:
         try:
             return self._template.render(messages=messages, add_generation_prompt=True, **variables)
         except (TemplateError, TypeError, ValueError, LookupError) as error:

@@ -4,13 +4,16 @@ import asyncio
 from collections.abc import AsyncGenerator
 from dataclasses import dataclass
 
+from cachetools import LRUCache
+
 from ferrule.core.backend import Job, Prompt, Status, Violation
 from ferrule.core.events import Event
 from ferrule.core.request import Sampling
 from ferrule.engine.link import Link
 from ferrule.engine.profiles import BARE
 from ferrule.engine.prompt.builder import Built, PromptBuilder
-from ferrule.engine.protocol import ModelSpec, Task, Thought, Tools
+from ferrule.engine.prompt.pictures import pictures_in
+from ferrule.engine.protocol import ModelSpec, Outline, Task, Thought, Tools
 from ferrule.engine.rewind import rewind
 from ferrule.engine.vocabulary import Vocabulary
 
@@ -30,10 +33,22 @@ class EmbeddedBackend:
         self.thinking = self._builder.thinking
         self.may_open = self.thinking is not None and self.thinking.opener in vocabulary.special
         self.reasons = self.thinking is not None
-        self.sees = False
+        self.sees = spec.projector is not None
+        self._outlines: LRUCache[tuple[int, int], Outline] = LRUCache(256)
 
     async def prepare(self, job: Job) -> "EmbeddedPrompt":
-        return EmbeddedPrompt(self, job, await asyncio.to_thread(self._builder.build, job))
+        messages, pictures = job.request.messages, []
+        if any(message.attachments for message in messages):
+            pictures = await asyncio.to_thread(pictures_in, messages)
+        shown = [(picture, await self._outline(picture.size)) for picture in pictures]
+        built = await asyncio.to_thread(self._builder.build, job, shown)
+        return EmbeddedPrompt(self, job, built, [picture.data for picture in pictures])
+
+    async def _outline(self, size: tuple[int, int]) -> Outline:
+        """Only the engine has the projector, which knows how a picture is cut up."""
+        if (outline := self._outlines.get(size)) is None:
+            outline = self._outlines[size] = await self.link.outline(self.spec, size)
+        return outline
 
     async def status(self) -> Status:
         return await self.link.inspect(self.spec)
@@ -44,6 +59,7 @@ class EmbeddedPrompt(Prompt):
     backend: EmbeddedBackend
     job: Job
     built: Built
+    pictures: list[bytes]
 
     @property
     def tokens(self) -> int:
@@ -66,6 +82,8 @@ class EmbeddedPrompt(Prompt):
             tools=self._tools(),
             rewind=back,
             thought=self._thought(limit),
+            pictures=self.pictures,
+            tiles=self.built.tiles,
         )
         return backend.link.generate(backend.spec, task)
 

@@ -3,7 +3,9 @@
 import asyncio
 import itertools
 import time
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from typing import cast
 
 from ferrule.core.backend import Status
 from ferrule.core.errors import ApiError, overloaded
@@ -11,10 +13,14 @@ from ferrule.core.events import Event, Finish
 from ferrule.engine.protocol import (
     Cancel,
     Channel,
+    Command,
     Events,
     Failure,
     Inspect,
+    Measure,
+    Measured,
     ModelSpec,
+    Outline,
     Reply,
     Report,
     Submit,
@@ -45,35 +51,42 @@ class Link:
         self._numbers = itertools.count()
 
     async def generate(self, model: ModelSpec, task: Task) -> AsyncGenerator[Event, None]:
-        connection = await self._connect(_RESTART_WAIT)
-        number = next(self._numbers)
-        inbox = connection.inboxes[number] = asyncio.Queue()
-        try:
-            connection.send(Submit(number, model, task))
-            while isinstance(reply := await inbox.get(), Events):
-                for event in reply.events:
+        async with self._asking(lambda id: Submit(id, model, task), _RESTART_WAIT) as reply:
+            while isinstance(batch := await reply(), Events):
+                for event in batch.events:
                     yield event
                     if isinstance(event, Finish):
                         return
-            assert isinstance(reply, Failure)
-            raise ApiError(reply.status, reply.message, headers=reply.headers)
+
+    async def outline(self, model: ModelSpec, size: tuple[int, int]) -> Outline:
+        async with self._asking(lambda id: Measure(id, model, size), _RESTART_WAIT) as reply:
+            return cast(Measured, await reply()).outline
+
+    async def inspect(self, model: ModelSpec) -> Status:
+        try:
+            async with self._asking(lambda id: Inspect(id, model), 0) as reply:
+                return cast(Report, await reply()).status
+        except ApiError:
+            return Status("starting")
+
+    @asynccontextmanager
+    async def _asking(
+        self, command: Callable[[int], Command], patience: float
+    ) -> AsyncIterator[Callable[[], Awaitable[Reply]]]:
+        async def reply() -> Reply:
+            if isinstance(found := await inbox.get(), Failure):
+                raise ApiError(found.status, found.message, headers=found.headers)
+            return found
+
+        connection = await self._connect(patience)
+        number = next(self._numbers)
+        inbox = connection.inboxes[number] = asyncio.Queue()
+        try:
+            connection.send(command(number))
+            yield reply
         finally:
             del connection.inboxes[number]
             connection.send(Cancel(number))
-
-    async def inspect(self, model: ModelSpec) -> Status:
-        number = next(self._numbers)
-        try:
-            connection = await self._connect(0)
-        except ApiError:
-            return Status("starting")
-        inbox = connection.inboxes[number] = asyncio.Queue()
-        try:
-            connection.send(Inspect(number, model))
-            reply = await inbox.get()
-        finally:
-            del connection.inboxes[number]
-        return reply.status if isinstance(reply, Report) else Status("starting")
 
     async def _connect(self, patience: float) -> _Connection:
         deadline = time.monotonic() + patience

@@ -13,7 +13,7 @@ _last_errors: list[str] = []
 
 
 @llama.llama_log_callback  # type: ignore[untyped-decorator]
-def _keep_errors(level: int, text: bytes, _: Any) -> None:
+def keep_errors(level: int, text: bytes, _: Any) -> None:
     if level == _LOG_ERROR and len(_last_errors) < 8:
         _last_errors.append(text.decode(errors="replace").strip())
 
@@ -26,7 +26,7 @@ def failure(what: str) -> SetupError:
 
 
 def load_model(path: str, vocab_only: bool = False, gpu_layers: int = 0) -> Any:
-    llama.llama_log_set(_keep_errors, ctypes.c_void_p(0))
+    llama.llama_log_set(keep_errors, ctypes.c_void_p(0))
     llama.llama_backend_init()
     _last_errors.clear()
     params = llama.llama_model_default_params()

@@ -21,6 +21,8 @@ from ferrule.engine.protocol import (
     Events,
     Failure,
     Inspect,
+    Measure,
+    Measured,
     Report,
     Submit,
 )
@@ -41,7 +43,7 @@ class Worker(Channel[Command]):
 
     def received(self, message: Command) -> None:
         match message:
-            case Submit():
+            case Submit() | Measure():
                 self._requests[message.id] = asyncio.create_task(self._serve(message))
             case Cancel():
                 if request := self._requests.pop(message.id, None):
@@ -53,19 +55,21 @@ class Worker(Channel[Command]):
         for request in self._requests.values():
             request.cancel()
 
-    async def _serve(self, submit: Submit) -> None:
+    async def _serve(self, asked: Submit | Measure) -> None:
         def emit(events: list[Event]) -> None:
-            self.send(Events(submit.id, events))
+            self.send(Events(asked.id, events))
 
         try:
-            async with self._residents.using(submit.model) as model:
-                generation = await Generation.prepare(submit.task, model.grammars)
-                await model.run(Sequence(submit.task.account, generation, emit))
+            async with self._residents.using(asked.model) as model:
+                if isinstance(asked, Measure):
+                    return self.send(Measured(asked.id, model.runtime.outline(asked.size)))
+                generation = await Generation.prepare(asked.task, model.grammars, model.habits)
+                return await model.run(Sequence(asked.task.account, generation, emit))
         except ApiError as error:
-            self.send(Failure(submit.id, error.status, error.message, error.headers))
+            return self.send(Failure(asked.id, error.status, error.message, error.headers))
         except Exception:
             log.exception("A request failed in the engine")
-            self.send(Failure(submit.id, 502, "The engine failed on this request", {}))
+            return self.send(Failure(asked.id, 502, "The engine failed on this request", {}))
 
 
 async def serve(settings: EngineSettings, residents: Residents) -> None:

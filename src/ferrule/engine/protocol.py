@@ -24,6 +24,7 @@ class ModelSpec(Struct, frozen=True):
     threads: int
     gpu_layers: int
     memory: int
+    projector: str | None = None
 
 
 class EngineSettings(Struct):
@@ -55,6 +56,24 @@ class Rewind(Struct):
     rejected: bytes
 
 
+class Tile(Struct):
+    """A stretch of a prompt that stands for part of a picture."""
+
+    start: int
+    size: int
+    positions: int
+    chunk: int
+    """Its place among the chunks that llama.cpp cuts its picture into."""
+    picture: int = 0
+
+
+class Outline(Struct):
+    """What any picture of one size becomes in a prompt. Its tiles' cells are -1."""
+
+    tokens: list[int]
+    tiles: list[Tile]
+
+
 class Task(Struct, kw_only=True):
     """One generation, in tokens."""
 
@@ -67,6 +86,9 @@ class Task(Struct, kw_only=True):
     tools: Tools | None = None
     thought: Thought | None = None
     rewind: Rewind | None = None
+    pictures: list[bytes] = []
+    tiles: list[Tile] = []
+    """Their cells stand in the prompt as negative numbers, which the pictures' bytes decide."""
 
 
 class Submit(Struct, tag=True):
@@ -82,6 +104,17 @@ class Cancel(Struct, tag=True):
 class Inspect(Struct, tag=True):
     id: int
     model: ModelSpec
+
+
+class Measure(Struct, tag=True):
+    id: int
+    model: ModelSpec
+    size: tuple[int, int]
+
+
+class Measured(Struct, tag=True):
+    id: int
+    outline: Outline
 
 
 class Events(Struct, tag=True):
@@ -101,8 +134,8 @@ class Report(Struct, tag=True):
     status: Status
 
 
-Command = Submit | Cancel | Inspect
-Reply = Events | Failure | Report
+Command = Submit | Cancel | Inspect | Measure
+Reply = Events | Failure | Report | Measured
 
 
 class Channel(asyncio.Protocol, Generic[T]):

@@ -9,6 +9,7 @@ from contextlib import asynccontextmanager
 
 from ferrule.core.backend import Status
 from ferrule.core.errors import ApiError, SetupError, overloaded
+from ferrule.engine.decoding.drafts import Habits
 from ferrule.engine.decoding.grammars import Grammars
 from ferrule.engine.protocol import EngineSettings, ModelSpec
 from ferrule.engine.runtime import Runtime
@@ -21,14 +22,30 @@ log = logging.getLogger(__name__)
 
 _LOAD_WAIT = 5.0
 _LOOP_TURNS = 4
+_BUSY_WAIT = 2.0
 
 
 class Resident:
     def __init__(self, spec: ModelSpec, runtime: Runtime, settings: EngineSettings) -> None:
         self.runtime = runtime
         self.grammars = Grammars(Vocabulary(spec.path))
+        self.habits = Habits()
         self.scheduler = Scheduler(runtime, spec, FairQueue(settings.queue, settings.queue_seconds))
         self._stepping: asyncio.Task[None] | None = None
+        self._timer: asyncio.TimerHandle | None = None
+
+    def time_when_idle(self) -> None:
+        costs = self.scheduler.costs
+        if costs.due_in == 0 and not self.scheduler.busy:
+            costs.probe()
+        if (wait := costs.due_in) is not None:
+            wait = max(wait, _BUSY_WAIT if self.scheduler.busy else 0.01)
+            self._timer = asyncio.get_running_loop().call_later(wait, self.time_when_idle)
+
+    def close(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+        self.runtime.close()
 
     async def run(self, sequence: Sequence) -> None:
         self.scheduler.add(sequence)
@@ -95,6 +112,7 @@ class Residents:
                 self._loaded[spec] = await asyncio.to_thread(
                     lambda: Resident(spec, self._loader(spec), self._settings)
                 )
+                self._loaded[spec].time_when_idle()
         except Exception as error:
             self._failures[spec] = str(error)
             log.error("%s", error, exc_info=not isinstance(error, SetupError))
@@ -109,5 +127,5 @@ class Residents:
             self._leaving.add(victim)
             while self._users[victim]:
                 await asyncio.sleep(0.05)
-            loaded.pop(victim).runtime.close()
+            loaded.pop(victim).close()
             self._leaving.remove(victim)

@@ -1,7 +1,6 @@
 """How much of the machine each embedded model gets."""
 
 import ctypes
-import re
 from pathlib import Path
 
 import llama_cpp as llama
@@ -9,6 +8,7 @@ import psutil
 
 from ferrule.config import ModelConfig
 from ferrule.core.errors import SetupError
+from ferrule.engine.files.variants import find_projector, split_parts
 from ferrule.engine.protocol import ModelSpec
 from ferrule.engine.vocabulary import Vocabulary
 
@@ -29,7 +29,11 @@ def memory_bound(megabytes: int | None) -> int:
 def size_model(path: Path, config: ModelConfig, memory: int) -> ModelSpec:
     vocabulary = Vocabulary(str(path))
     vocabulary.template()
-    weights, token_bytes = _file_bytes(path), _kv_bytes_per_token(vocabulary)
+    projector = None if config.vision is False else find_projector(path)
+    if config.vision and not projector:
+        raise SetupError(f"{config.source}: vision needs the model's mmproj file beside it")
+    weights = sum(_file_bytes(file) for file in (path, projector) if file)
+    token_bytes = _kv_bytes_per_token(vocabulary)
     # Half of what the weights leave, so that work buffers and other models have room.
     affordable = max(_LEAST_CONTEXT, (memory - weights) // 2 // token_bytes)
     own = _number(vocabulary, "context_length") or _LEAST_CONTEXT
@@ -46,6 +50,7 @@ def size_model(path: Path, config: ModelConfig, memory: int) -> ModelSpec:
         threads=config.threads or _cores(),
         gpu_layers=config.gpu_layers,
         memory=weights + kv_tokens * token_bytes,
+        projector=str(projector) if projector else None,
     )
 
 
@@ -63,11 +68,7 @@ def _kv_bytes_per_token(vocabulary: Vocabulary) -> int:
 
 
 def _file_bytes(path: Path) -> int:
-    split = re.fullmatch(r"(.*-)\d{5}(-of-\d{5}\.gguf)", path.name)
-    if not split:
-        return path.stat().st_size
-    parts = (p for p in path.parent.glob(f"*{split[2]}") if p.name.startswith(split[1]))
-    return sum(part.stat().st_size for part in parts)
+    return sum(path.with_name(name).stat().st_size for name in split_parts(path.name))
 
 
 def _host_memory() -> int:

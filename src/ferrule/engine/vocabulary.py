@@ -75,7 +75,7 @@ class Vocabulary:
         """Plain stretches at the even places, and special tokens between them."""
         return self._special.split(text)
 
-    def encode_prompt(self, text: str) -> list[int]:
+    def encode_prompt(self, text: str, starts: bool = True) -> list[int]:
         tokens: list[int] = []
         parts = self.split(text)
         for place, part in enumerate(parts):
@@ -89,7 +89,7 @@ class Vocabulary:
             ):
                 part = part.rstrip()
             tokens += self.encode_plain(part.replace(BREAK, ""), opening=True)
-        if llama.llama_vocab_get_add_bos(self._vocab) and tokens[:1] != [self.bos]:
+        if starts and llama.llama_vocab_get_add_bos(self._vocab) and tokens[:1] != [self.bos]:
             tokens.insert(0, self.bos)
         return tokens
 

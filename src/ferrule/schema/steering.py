@@ -3,9 +3,10 @@
 from functools import partial
 from typing import Any
 
+from ferrule.schema.arrays import arrays
 from ferrule.schema.cases import Case, Cases
-from ferrule.schema.containers import Containers
 from ferrule.schema.guidance import Written, complaint
+from ferrule.schema.objects import Objects
 from ferrule.schema.scalars import Loosen, is_precise, numbers, strings
 from ferrule.schema.values import ANYTHING, NUMBERS, Node, encode, kind, through_references
 
@@ -22,7 +23,7 @@ class Steering:
         self._careful = careful
         self._written: dict[tuple[int, ...], tuple[list[Node], Written]] = {}
         self._definitions: Node = {}
-        self._containers = Containers(self._write, self._union, careful)
+        self._objects = Objects(self._write, self._union, careful)
 
     def document(self, nodes: list[Node]) -> Written:
         root = self._union(nodes)
@@ -103,9 +104,9 @@ class Steering:
             return [tried for option in options for tried in self._tried(option, loosen)]
         if excluded:
             loosen("not")
-        return (self._containers.objects if name == "object" else self._containers.arrays)(
-            case, loosen
-        )
+        if name == "array":
+            return arrays(case, loosen, self._write)
+        return self._objects.of(case, loosen)
 
     def _tried(self, option: Node, loosen: Loosen, always: bool = False) -> list[Node]:
         if (

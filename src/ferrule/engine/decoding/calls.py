@@ -61,8 +61,8 @@ Step = str | bytes | None
 
 
 class Reader:
-    def __init__(self, task: Task, vocabulary: Vocabulary) -> None:
-        prompt = b"".join(map(vocabulary.pieces.__getitem__, task.prompt))
+    def __init__(self, task: Task, prompt: bytes) -> None:
+        self.prompt = prompt
         shapes = ({"": task.answer} if task.answer else {}) | (
             task.tools.shapes if task.tools else {}
         )

@@ -33,6 +33,9 @@ class Prose:
     def forced(self) -> list[int]:
         return []
 
+    def draft(self) -> None:
+        return None
+
     def flush(self) -> None:
         self._transcript.say(Text, self._watch.held)
 

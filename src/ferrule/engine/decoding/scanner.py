@@ -2,7 +2,7 @@
 
 import enum
 import json
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from ferrule.engine.decoding.guard import BLANKS, Excess, Guard
@@ -20,6 +20,13 @@ class Place(enum.Enum):
     IN_STRING = enum.auto()
     IN_ATOM = enum.auto()
     END = enum.auto()
+
+
+class Gap(NamedTuple):
+    """A place for blanks: after an opening mark, a comma or a colon, or before a closing mark."""
+
+    marks: bytes
+    depth: int
 
 
 class Frame(NamedTuple):
@@ -56,12 +63,24 @@ class Scan:
     repeat: tuple[int, int] | None = None
     """Where an item stands that the last piece closed, and that `uniqueItems` forbids."""
 
+    gaps: tuple[tuple[Gap, bytes], ...] = ()
+    """Those that the last piece ended, with their blanks."""
+    closed: bool = False
+    """Whether the last piece closed a scalar."""
+
     def fed(self, piece: bytes) -> "Scan":
-        scan = replace(self, text=self.text + piece, excess=None, repeat=None)
+        state = self.place, self.frame, self.start, self.escaped, self.scalar
+        scan = Scan(self.guard, self.text + piece, *state)
         for at in range(len(self.text), len(scan.text)):
             scan._read(at, scan.text[at])
         scan.excess = scan.excess or scan._overlong()
         return scan
+
+    def gap_before(self, closer: bytes) -> Gap:
+        """The gap in hand, if that closing mark is to end it, or else anything."""
+        frame, mark = self.frame, self.text[self.start - 1 : self.start]
+        within = b"{" if mark == b"," and frame and frame.is_object else b""
+        return Gap(closer or within + mark, len(frame.path) + 1 if frame else 0)
 
     def _read(self, at: int, byte: int) -> None:
         if self.place in (Place.IN_STRING, Place.IN_KEY):
@@ -80,12 +99,15 @@ class Scan:
 
     def _mark(self, at: int, byte: int) -> None:
         frame, guard = self.frame, self.guard
+        closer = self.text[at : at + 1] if byte in b"}]" else b""
+        if frame and (self.place in (Place.KEY, Place.VALUE)) != bool(closer):
+            self.gaps += ((self.gap_before(closer), self.text[self.start : at]),)
         self.start = at + 1
         if byte in (_OBJECT, _ARRAY):
             self.frame = Frame(frame, byte == _OBJECT, at, frame.member_path if frame else ())
             self.place = Place.KEY if byte == _OBJECT else Place.VALUE
             self.excess = self.excess or guard.another_level(len(self.frame.path) + 1)
-        elif frame and byte in b"}]":
+        elif frame and closer:
             self.frame = frame.parent
             self._close_value(frame.start, at + 1)
         elif frame and byte == _COMMA:
@@ -117,7 +139,7 @@ class Scan:
 
     def _close_value(self, start: int, end: int) -> None:
         if self.place in (Place.IN_STRING, Place.IN_ATOM):
-            self.scalar = self.text[start:end]
+            self.scalar, self.closed = self.text[start:end], True
         if (frame := self.frame) and not frame.is_object:
             item = self.text[start:end]
             if frame.path in self.guard.shape.unique and item in frame.items:

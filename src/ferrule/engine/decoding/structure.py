@@ -9,6 +9,8 @@ from ferrule.core.events import Arguments, CallEnd, CallStart, Text
 from ferrule.core.request import new_id
 from ferrule.core.watch import utf8
 from ferrule.engine.decoding.calls import Cursor, Reader, Step
+from ferrule.engine.decoding.drafts import NO_DRAFT, Draft, Habits
+from ferrule.engine.decoding.foresight import Foresight
 from ferrule.engine.decoding.grammars import Grammars
 from ferrule.engine.decoding.guard import BLANKS, TOO_BLANK, Excess
 from ferrule.engine.decoding.sampler import Mask, Sampler
@@ -22,13 +24,19 @@ _MARKS = string.punctuation.encode()
 
 class Structure:
     def __init__(
-        self, transcript: Transcript, grammars: Grammars, matcher: LLMatcher, reader: Reader
+        self,
+        transcript: Transcript,
+        grammars: Grammars,
+        habits: Habits,
+        matcher: LLMatcher,
+        reader: Reader,
     ) -> None:
         self._transcript = transcript
         self._grammars = grammars
         self._vocabulary = grammars.vocabulary
         self._matcher = matcher
         self._reader = reader
+        self._foresight = Foresight(grammars, habits, matcher, reader)
         self._decoder = utf8()
         self._cursor = Cursor()
         self._unsaid: list[tuple[Cursor, list[Step]]] = []
@@ -95,6 +103,8 @@ class Structure:
         again = self._rejected and self._grows_into(after.text, self._rejected)
         repeat = after.scan and after.scan.repeat
         self._cursor = after
+        if after.scan:
+            self._foresight.note(after.scan)
         if veto := (again or repeat) and self._way_out(repeat or None):
             self._take_back(veto)
         elif self._matcher.is_stopped():
@@ -105,6 +115,9 @@ class Structure:
 
     def forced(self) -> list[int]:
         return list(self._replay) or self._matcher.compute_ff_tokens()
+
+    def draft(self) -> Draft:
+        return NO_DRAFT if self._replay else self._foresight.draft(self._cursor)
 
     def flush(self) -> None:
         for before, steps in self._unsaid:

@@ -60,6 +60,9 @@ class Thinking:
     def forced(self) -> list[int]:
         return list(self._ending)
 
+    def draft(self) -> None:
+        return None
+
     def flush(self) -> None:
         self._say(self._watch.held)
         self._watch.held = ""

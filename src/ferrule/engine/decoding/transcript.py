@@ -3,6 +3,7 @@
 from typing import Protocol
 
 from ferrule.core.events import Arguments, FinishReason, Output, Reasoning, Text
+from ferrule.engine.decoding.drafts import Draft
 from ferrule.engine.decoding.sampler import Sampler
 from ferrule.engine.runtime import Logits
 
@@ -19,7 +20,9 @@ class Transcript:
         """How many of the latest tokens a part has just withdrawn."""
 
     def say(self, kind: type[Text | Reasoning | Arguments], text: str) -> None:
-        if text:
+        if self.events and isinstance(last := self.events[-1], kind):
+            last.text += text
+        elif text:
             self.events.append(kind(text))
 
 
@@ -33,6 +36,9 @@ class Part(Protocol):
 
     def forced(self) -> list[int]:
         """Tokens that need no sampling."""
+
+    def draft(self) -> Draft | None:
+        """A guess at the next tokens. None if it knows no better than that text repeats."""
 
     def flush(self) -> None:
         """The limit is reached: say what was held back."""

@@ -8,7 +8,9 @@ from ferrule.core.template import Template
 from ferrule.engine.decoding.xml import parameters
 from ferrule.engine.profiles import BARE, GENERAL, CallSyntax, call_syntax, thinking_syntax
 from ferrule.engine.prompt.conversation import Conversation
+from ferrule.engine.prompt.pictures import Picture, encode, marked
 from ferrule.engine.prompt.shield import Shield
+from ferrule.engine.protocol import Outline, Tile
 from ferrule.engine.vocabulary import Vocabulary
 
 _MOST_CHARACTERS_PER_TOKEN = 128
@@ -16,6 +18,7 @@ _MOST_CHARACTERS_PER_TOKEN = 128
 
 class Built(NamedTuple):
     tokens: list[int]
+    tiles: list[Tile]
     calls: CallSyntax
     thinking_is_open: bool
 
@@ -31,7 +34,7 @@ class PromptBuilder:
         self._calls = call_syntax(self._template.source)
         self.thinking = thinking_syntax(self._template.source)
 
-    def build(self, job: Job) -> Built:
+    def build(self, job: Job, shown: list[tuple[Picture, Outline]]) -> Built:
         request, syntax = job.request, self._syntax(job)
         tools, thinks = request.callable_tools, request.budget > 0
         variables: dict[str, Any] = {"enable_thinking": thinks}
@@ -39,11 +42,12 @@ class PromptBuilder:
             variables["tools"] = self._conversation.tools(tools)
         if syntax is BARE:
             # A small model fills in a record far better than it composes a call.
-            turns = self._conversation.turns(job.asking_for(tools[0]), [], self._calls)
+            turns = self._conversation.turns(marked(job.asking_for(tools[0])), [], self._calls)
         else:
-            turns = self._conversation.turns(request.messages, tools, syntax)
+            turns = self._conversation.turns(marked(request.messages), tools, syntax)
         text, is_open = self._set_thinking(self._template.render(turns, **variables), thinks)
-        return Built(self._encode(text + self._shield.text(request.prefill)), syntax, is_open)
+        self._check_length(text := text + self._shield.text(request.prefill))
+        return Built(*encode(text, shown, self._vocabulary), syntax, is_open)
 
     def _syntax(self, job: Job) -> CallSyntax:
         """The model's own, unless that cannot express this request's calls."""
@@ -66,10 +70,9 @@ class PromptBuilder:
             return f"{text}{syntax.opener}\n", True
         return text, False
 
-    def _encode(self, text: str) -> list[int]:
+    def _check_length(self, text: str) -> None:
         if len(text) > self._context * _MOST_CHARACTERS_PER_TOKEN:
             # Far too long to be worth tokenizing: the count is scaled up from a sample.
-            sample = text[: 2**16]
+            sample = text[: 2**16].encode(errors="ignore").decode()
             scaled = len(self._vocabulary.encode_prompt(sample)) * len(text) // len(sample)
             raise too_long(max(scaled, self._context + 1), self._context)
-        return self._vocabulary.encode_prompt(text)

@@ -1,33 +1,44 @@
-"""Continuous batching: each step reads some tokens for every sequence that has any."""
+"""Continuous batching: each step is one pass through the model, for some of the sequences."""
 
 import itertools
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from ferrule.core.events import Started
+from ferrule.engine.decoding.drafts import NO_DRAFT
 from ferrule.engine.protocol import ModelSpec
 from ferrule.engine.runtime import Logits, Runtime, Span
-from ferrule.engine.scheduling.cache import PrefixCache, common_length
+from ferrule.engine.scheduling.cache import PrefixCache
+from ferrule.engine.scheduling.costs import TILE, Costs
+from ferrule.engine.scheduling.plan import Offer, plan
 from ferrule.engine.scheduling.queue import FairQueue
 from ferrule.engine.scheduling.sequence import Sequence
+from ferrule.engine.scheduling.slot import Slot, common_length
 
-_STEP_SECONDS = 0.6
-_LEAST_PREFILL = 16
+_STEP_SECONDS = 0.7
+_LEAST_ROWS = 32
 _HEADROOM = 16
 _WORTH_WAITING = 16
-_PASS_IN_CELLS = 16_000
-"""About how many cells can be attended to in the time of one pass over the weights."""
-
-Batch = list[tuple[Sequence, Span]]
+_STATE_BYTES = 4 * 2**30
+_FEW = 2
+_ALONE = 2
+_NEAR = 512
+"""Prompts this near in length are read in the order of their coming."""
 
 
 class Scheduler:
     def __init__(self, runtime: Runtime, spec: ModelSpec, queue: FairQueue) -> None:
         self.queue = queue
         self.running: list[Sequence] = []  # The oldest comes first.
+        self.costs = Costs(runtime)
         self._runtime = runtime
         self._spec = spec
-        self._cache = PrefixCache(runtime)
-        self._rows = 64
+        self._cache = PrefixCache(runtime, min(_STATE_BYTES, spec.memory))
+        self._rows = TILE
+        self._passes = 0
+        self._last_long = 0
+        """The number of the last pass that a long prompt led."""
 
     @property
     def busy(self) -> bool:
@@ -48,37 +59,81 @@ class Scheduler:
     def step(self) -> None:
         self._admit()
         try:
-            batch, began = self._plan(), time.monotonic()
-            if all(map(self._decode, _passes(batch))):
-                self._pace(sum(len(span.tokens) for _, span in batch), time.monotonic() - began)
-            elif not self._cache.evict():
+            self._open_slots()
+            turns = self._turns()
+            self._passes += 1
+            self._last_long = self._passes if _is_long(turns[0][1]) else self._last_long
+            fitted = self._look(*turns[0]) if turns[0][1].tile else self._read(turns)
+            if not fitted and not self._cache.evict():
                 self._preempt()
         except Exception as error:
             for sequence in list(self.running):
                 self.remove(sequence, error)
 
-    def _decode(self, batch: Batch) -> bool:
+    def _turns(self) -> list[tuple[Sequence, Slot]]:
+        """Long prompts take turns with a round of the others, so that no stream stalls."""
+
+        def place(turn: tuple[Sequence, Slot]) -> tuple[int, int]:
+            sequence, slot = turn
+            if _is_long(slot):
+                return 1, sequence.pending // _NEAR
+            return 0 if sequence.served < self._last_long else 2, sequence.served
+
+        return sorted(((s, s.slot) for s in self.running if s.slot), key=place)
+
+    def _read(self, turns: list[tuple[Sequence, Slot]]) -> bool:
         """False if the model's memory is full."""
-        if (logits := self._runtime.decode([span for _, span in batch])) is None:
+        turns = [turn for turn in turns if turn[1].readable]
+        offers = [self._offer(*turn) for turn in turns]
+        if len(offers) <= _FEW and any(offer.odds for offer in offers) and self.costs.due_in == 0:
+            self.costs.probe()
+        # With no stream to hold up, a pass may be as long as the kernels like.
+        most = max(self._rows, len(turns)) * (_ALONE if len(self.running) == 1 else 1)
+        counts = plan(offers, self.costs, min(most, self._runtime.batch_rows))
+        batch = [(*turn, _span(*turn, n)) for turn, n in zip(turns, counts, strict=True) if n]
+        began = time.monotonic()
+        if (logits := self._runtime.decode([span for _, _, span in batch])) is None:
             return False
-        rows = iter(logits)
-        for sequence, span in batch:
-            assert sequence.slot
-            sequence.slot.filled += len(span.tokens)
-            if span.outputs:
-                self._advance(sequence, next(rows))
+        self._pace(sum(counts), time.monotonic() - began)
+        for (sequence, slot, span), rows in zip(batch, logits, strict=True):
+            sequence.served, drafted = self._passes, len(span.tokens) - sequence.pending
+            with self._alone_failing(sequence):
+                self._cache.advance(slot, len(span.tokens))
+                if rows:
+                    self._advance(sequence, slot, rows, drafted)
         return True
 
-    def _advance(self, sequence: Sequence, logits: Logits) -> None:
-        try:
-            sequence.emit(sequence.generation.advance(logits))
-        except Exception as error:
-            self.remove(sequence, error)
-            return
-        if sequence.slot and sequence.slot.filled > len(sequence.tokens) - 1:
-            self._cache.cut(sequence.slot, len(sequence.tokens) - 1)
+    def _offer(self, sequence: Sequence, slot: Slot) -> Offer:
+        sure, odds = slot.readable, []
+        if self._runtime.cuttable and sure == sequence.pending and sure < self._rows * _ALONE:
+            odds = sequence.generation.draft().odds
+        return Offer(sure, odds, slot.filled + min(sure, TILE), *slot.stem)
+
+    def _advance(self, sequence: Sequence, slot: Slot, rows: list[Logits], drafted: int) -> None:
+        events, kept = sequence.generation.advance(rows, drafted)
+        sequence.emit(events)
+        if slot.filled > kept:
+            self._cache.cut(slot, kept)
         if sequence.generation.finished:
             self.remove(sequence)
+
+    def _look(self, sequence: Sequence, slot: Slot) -> bool:
+        tile = slot.tile
+        assert tile
+        picture = sequence.generation.task.pictures[tile.picture]
+        with self._alone_failing(sequence):
+            if not self._runtime.look(slot.number, slot.position(slot.filled), picture, tile.chunk):
+                self._cache.cut(slot, slot.filled)
+                return False
+            self._cache.advance(slot, tile.size)
+        return True
+
+    @contextmanager
+    def _alone_failing(self, sequence: Sequence) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            self.remove(sequence, error)
 
     def _admit(self) -> None:
         while self.queue and len(self.running) < self._spec.slots:
@@ -97,21 +152,12 @@ class Scheduler:
         pairs = (pair for pair in itertools.pairwise(ordered) if pair[0].account == pair[1].account)
         return total - sum(common_length(a.tokens, b.tokens) for a, b in pairs)
 
-    def _plan(self) -> Batch:
-        """Those with the least to read go first, so a long prompt holds up no running stream."""
-        batch: Batch = []
-        room = min(max(self._rows, len(self.running) + _LEAST_PREFILL), self._runtime.batch_rows)
+    def _open_slots(self) -> None:
         for sequence in self.running:
             if not sequence.slot and not self._awaits_prefix(sequence):
-                sequence.slot = self._cache.open(sequence.account, sequence.tokens)
+                tiles = sequence.generation.task.tiles
+                sequence.slot = self._cache.open(sequence.account, sequence.tokens, tiles)
                 sequence.emit(sequence.generation.begin(sequence.slot.filled))
-        for sequence in sorted(self.running, key=lambda s: s.pending):
-            if (slot := sequence.slot) and room:
-                tokens = sequence.tokens[slot.filled : slot.filled + room]
-                outputs = int(len(tokens) == sequence.pending)
-                batch.append((sequence, Span(slot.number, slot.filled, tokens, outputs)))
-                room -= len(tokens)
-        return batch
 
     def _awaits_prefix(self, sequence: Sequence) -> bool:
         """Whether another sequence is about to compute a prefix that this one can then share."""
@@ -122,7 +168,7 @@ class Scheduler:
         ]
         if not coming or not self._runtime.cuttable:
             return False
-        cached, _ = self._cache.match(sequence.account, sequence.tokens)
+        cached, _, _ = self._cache.match(sequence.account, sequence.tokens)
         return max(coming) > cached + _WORTH_WAITING
 
     def _preempt(self) -> None:
@@ -136,21 +182,21 @@ class Scheduler:
         self.queue.put_back(sequence)
 
     def _pace(self, rows: int, seconds: float) -> None:
-        """Size the next batch by the speed of a full one. Kernels like multiples of 16."""
-        if rows >= self._rows or seconds > _STEP_SECONDS:
-            fitting = int(rows * _STEP_SECONDS / seconds) // 16 * 16
-            self._rows = min(max(fitting, 32), self._runtime.batch_rows)
+        """Bound the next pass by the speed of a large one."""
+        if rows >= min(self._rows, TILE) or seconds > _STEP_SECONDS:
+            fitting = int(rows * _STEP_SECONDS / seconds)
+            unit = TILE if fitting >= TILE else 16
+            self._rows = min(max(fitting // unit * unit, _LEAST_ROWS), self._runtime.batch_rows)
 
 
-def _passes(batch: Batch) -> list[Batch]:
-    """Split a batch by the length of its spans, where that is quicker.
+def _is_long(slot: Slot) -> bool:
+    return len(slot.tokens) - slot.filled > TILE or slot.tile is not None
 
-    llama.cpp keeps each sequence's attention to its own cells only among spans of one length.
-    In any other batch, every row attends to the cells of all.
-    """
-    groups: dict[int, Batch] = {}
-    for entry in batch:
-        groups.setdefault(len(entry[1].tokens), []).append(entry)
-    cells = sum(span.position for _, span in batch)
-    wasted = sum(len(span.tokens) * (cells - span.position) for _, span in batch)
-    return list(groups.values()) if wasted > _PASS_IN_CELLS * (len(groups) - 1) else [batch]
+
+def _span(sequence: Sequence, slot: Slot, count: int) -> Span:
+    tokens, outputs = list(sequence.tokens[slot.filled : slot.filled + count]), []
+    if (drafted := count - sequence.pending) >= 0:
+        draft = sequence.generation.draft() if drafted else NO_DRAFT
+        tokens += draft.tokens[:drafted]
+        outputs = [sequence.pending - 1 + place for place in draft.choices(drafted)]
+    return Span(slot.number, slot.position(slot.filled), tokens, outputs)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from ferrule.core.events import Event
 from ferrule.engine.decoding.generation import Generation
-from ferrule.engine.scheduling.cache import Slot
+from ferrule.engine.scheduling.slot import Slot
 
 
 class Sequence:
@@ -17,6 +17,8 @@ class Sequence:
         self.tokens = generation.tokens
         self.emit = emit
         self.slot: Slot | None = None
+        self.served = 0
+        """The number of the last pass that it had rows in."""
         self.ended: asyncio.Future[None] = asyncio.get_running_loop().create_future()
 
     @property

@@ -1,54 +1,21 @@
-"""The pass that writes a case's arrays and objects for llguidance."""
+"""The pass that writes a case's objects for llguidance."""
 
-from collections.abc import Callable
-from itertools import permutations
 
 from ferrule.schema.cases import Case
-from ferrule.schema.guidance import Written, complaint
+from ferrule.schema.guidance import Writer, complaint
 from ferrule.schema.patterns import matches, translate
 from ferrule.schema.scalars import Loosen, bounds
 from ferrule.schema.values import ANYTHING, NOTHING, Node, through_references
 
-Writer = Callable[[list[Node]], Written]
 
-_MOST_PERMUTED = 4
-
-
-class Containers:
+class Objects:
     def __init__(self, write: Writer, in_place: Writer, careful: bool) -> None:
         """`write` may give a reference, and `in_place` never does."""
         self._write = write
         self._union = in_place
         self._careful = careful
 
-    def arrays(self, case: Case, loosen: Loosen) -> list[Node]:
-        if (counts := bounds(case, "Items")) is None:
-            return []
-        length = max(map(len, case.all("prefixItems")), default=0)
-        *prefix, rest = (self._write(_item(case, n)) for n in range(length + 1))
-        if case.all("contains"):
-            counts["minItems"] = counts.get("minItems", 1)
-        if False in (slots := [*prefix, rest]):
-            prefix, rest = slots[: slots.index(False)], False
-            counts["maxItems"] = min(counts.get("maxItems", len(prefix)), len(prefix))
-        low, high = counts.get("minItems", 0), counts.get("maxItems", 2**31)
-        if low > high:
-            return []
-        for word in ("contains", "unevaluatedItems"):
-            if case.all(word):
-                loosen(word)
-        if case.all("uniqueItems") and high > 1:
-            values = rest.get("enum") if isinstance(rest, dict) and len(rest) == 1 else None
-            if values and not prefix and len(values) <= _MOST_PERMUTED:
-                sizes = range(low, min(high, len(values)) + 1)
-                lists = [list(some) for size in sizes for some in permutations(values, size)]
-                return [{"enum": lists}] if lists else []
-            loosen("uniqueItems")
-        return [
-            {"type": "array", **counts, "items": rest} | ({"prefixItems": prefix} if prefix else {})
-        ]
-
-    def objects(self, case: Case, loosen: Loosen) -> list[Node]:
+    def of(self, case: Case, loosen: Loosen) -> list[Node]:
         if (counts := bounds(case, "Properties")) is None:
             return []
         case = self._with_names(_with_unevaluated(case, loosen), loosen)
@@ -159,14 +126,6 @@ class Containers:
                 return {"additionalProperties": {"anyOf": [*written.values(), rest]}}
             written = {anything: {"anyOf": list(written.values())}}
         return {"patternProperties": written, "additionalProperties": rest}
-
-
-def _item(case: Case, place: int) -> list[Node]:
-    own = (
-        n["prefixItems"][place] if place < len(n.get("prefixItems", ())) else n.get("items")
-        for n in case.nodes
-    )
-    return [node for node in own if node is not None]
 
 
 def _with_unevaluated(case: Case, loosen: Loosen) -> Case:

@@ -71,6 +71,7 @@ REFUSALS = {
     "no DOCX": (zipped("xl/workbook.xml", "<a/>"), "application/zip", 400),
     "old Office": (b"\xd0\xcf\x11\xe0" + bytes(99), "application/msword", 400),
     "text in UTF-8": ("café".encode("utf-16-le")[:6], "text/plain", 400),
+    "binary byte 0": (b"a,b\0", "text/csv", 400),
     "no vision": (saved(printed("A")), "application/octet-stream", 400),
 }
 

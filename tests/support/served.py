@@ -4,6 +4,7 @@ import asyncio
 import itertools
 import socket
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import anthropic
 import httpx2
@@ -84,7 +85,9 @@ class Served:
             async with open_store(self.database) as store:
                 return await work(store)
 
-        return asyncio.run(run())
+        # In a thread, since Playwright keeps a loop running in this one.
+        with ThreadPoolExecutor(1) as pool:
+            return pool.submit(asyncio.run, run()).result()
 
     def customer(self, tokens=10**9, models=None, name=None, **terms):
         async def make(store):

@@ -5,7 +5,7 @@ import re
 from urllib.parse import unquote_to_bytes
 
 from ferrule.config import Limits
-from ferrule.core.errors import invalid
+from ferrule.core.errors import ApiError, invalid
 from ferrule.core.request import Attachment, Piece
 
 _OFFICE = b"\xd0\xcf\x11\xe0"
@@ -51,11 +51,15 @@ def _text(data: bytes, head: str) -> str:
     charset = named[1] if (named := _CHARSET.search(head)) else "UTF-8"
     try:
         text = data.decode(charset).removeprefix("\ufeff")
-    except (ValueError, LookupError):
-        text = "\0"
-    if _BINARY.search(text):
-        raise invalid(
-            f"it is not a PDF, a DOCX, an image or text in {charset}. "
-            "For text in another encoding, name that as the media type's charset"
-        )
+    except (ValueError, LookupError) as error:
+        raise _not_text(charset, str(error)) from None
+    if found := _BINARY.search(text):
+        raise _not_text(charset, f"character {found.end()} is the binary byte {ord(found[0])}")
     return text
+
+
+def _not_text(charset: str, cause: str) -> ApiError:
+    return invalid(
+        f"it is not a PDF, a DOCX, an image or text in {charset} ({cause}). "
+        "For text in another encoding, name that as the media type's charset"
+    )

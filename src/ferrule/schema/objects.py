@@ -1,6 +1,5 @@
 """The pass that writes a case's objects for llguidance."""
 
-
 from ferrule.schema.cases import Case
 from ferrule.schema.guidance import Writer, complaint
 from ferrule.schema.patterns import matches, translate

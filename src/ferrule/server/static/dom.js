@@ -30,13 +30,18 @@ export function choice(options, attributes = {}) {
 /** `columns` maps each heading to the function that gives a record's cell. */
 export function table(records, columns) {
   if (!records.length) return h("p.faint", "None yet.");
+  const headings = Object.keys(columns);
   const rows = records.map((record) => Object.values(columns).map((cell) => cell(record)));
   const numeric = (place) => rows.some((row) => typeof row[place] === "number");
   const cells = (tag, values) =>
     values.map((value, place) =>
-      h(numeric(place) ? `${tag}.number` : tag, typeof value === "number" ? count(value) : value),
+      h(
+        numeric(place) ? `${tag}.number` : tag,
+        { "data-heading": headings[place] },
+        typeof value === "number" ? count(value) : value,
+      ),
     );
-  const head = h("thead", h("tr", cells("th", Object.keys(columns))));
+  const head = h("thead", h("tr", cells("th", headings)));
   const body = h("tbody", rows.map((row) => h("tr", cells("td", row))));
   return h("div.scroll", { tabindex: 0 }, h("table", head, body));
 }

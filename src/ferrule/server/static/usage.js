@@ -38,7 +38,8 @@ export async function usage({ admin }) {
 
 function balance({ tokens, held, calls, plan, allowance_tokens, allowance_calls, renews }) {
   const figure = (title, value, note) => h("div.card", h("p.faint", title), h("strong", value), h("p.faint", note));
-  const renewal = renews ? `, renews ${new Date(renews).toLocaleString()}` : "";
+  const brief = { dateStyle: "medium", timeStyle: "short" };
+  const renewal = renews ? `, renews ${new Date(renews).toLocaleString([], brief)}` : "";
   return h(
     "div.figures",
     figure("Tokens to spend", count(tokens), held ? `${count(held)} more are held` : ""),

@@ -37,7 +37,7 @@ def list_all(
     """List the keys by their ids."""
 
     async def work(store: Store) -> list[Key]:
-        return await store.keys.all((await store.accounts.named(account)).id if account else None)
+        return await store.keys.all(await store.accounts.chosen(account))
 
     show(with_store(data_dir, config, work), as_json)
 

@@ -21,8 +21,7 @@ def usage(
     """Show usage by account, key, model and UTC day."""
 
     async def work(store: Store) -> list[charges.Day]:
-        whose = (await store.accounts.named(account)).id if account else None
-        return await charges.days(store.database, whose, days)
+        return await charges.days(store.database, await store.accounts.chosen(account), days)
 
     totals = with_store(data_dir, config, work)
     if as_csv:

@@ -52,8 +52,7 @@ async def _named(http: Request, store: Store) -> Account:
 
 
 async def _chosen(http: Request, store: Store) -> int | None:
-    name = http.query_params.get("account")
-    return (await store.accounts.named(name)).id if name else None
+    return await store.accounts.chosen(http.query_params.get("account"))
 
 
 @_route("GET", "/admin/accounts")

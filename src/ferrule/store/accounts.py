@@ -77,6 +77,10 @@ class Accounts:
             return await self._current(Account.of(rows[0]))
         raise ApiError(404, f"No account is named {name}")
 
+    async def chosen(self, name: str | None) -> int | None:
+        """The id to narrow a listing by, if a name is given."""
+        return (await self.named(name)).id if name else None
+
     async def get(self, account: int) -> Account:
         [row] = await self._database.lookup(f"{SELECT_ACCOUNTS} WHERE id = ?", account)
         return await self._current(Account.of(row))

@@ -1,20 +1,16 @@
 """Arguments written as `<parameter=name>` blocks: their grammar, and their reading as JSON."""
 
 import json
-from decimal import Decimal
 from typing import NamedTuple
-
-import msgspec
 
 from ferrule.core.backend import Shape
 from ferrule.core.watch import possible_start
+from ferrule.schema.values import decode, encode
 
 _CLOSER = "\n</parameter>\n"
-_TEXT = f"text[lazy]: /(?s:.*)/ {json.dumps(_CLOSER)}"
 _PLAIN_OBJECT = {"type", "properties", "required", "additionalProperties", "$defs"}
-_encode = msgspec.json.Encoder(decimal_format="number").encode
 
-RULES = [_TEXT]
+RULES = [f"text[lazy]: /(?s:.*)/ {json.dumps(_CLOSER)}"]
 
 
 class Parameter(NamedTuple):
@@ -27,7 +23,7 @@ class Parameter(NamedTuple):
 
 def parameters(shape: Shape) -> list[Parameter] | None:
     """None if the schema is more than a list of named values, which this form cannot write."""
-    root = msgspec.json.Decoder(float_hook=Decimal).decode(shape.steering)
+    root = decode(shape.steering)
     members, required = root.get("properties", {}), root.get("required", [])
     members = {name: member for name, member in members.items() if member is not False}
     members = {name: {} if member is True else member for name, member in members.items()}
@@ -44,7 +40,7 @@ def parameters(shape: Shape) -> list[Parameter] | None:
         elif keywords == {"enum"} and all(isinstance(c, str) and c.isprintable() for c in choices):
             bare, value = True, f"({' | '.join(_literal(c + _CLOSER) for c in choices)})"
         else:
-            bare, value = False, f"%json {_encode(member | context).decode()} {_literal(_CLOSER)}"
+            bare, value = False, f"%json {encode(member | context).decode()} {_literal(_CLOSER)}"
         found.append(Parameter(name, name in required, bare, f"{_literal(_opener(name))} {value}"))
     return found
 

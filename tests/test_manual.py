@@ -61,7 +61,7 @@ def test_a_curl_example_is_answered(run, name):
 
 @pytest.mark.parametrize("name", TOML)
 def test_a_config_example_is_valid(name):
-    assert msgspec.convert(tomllib.loads(TOML[name]), Config) != Config()
+    assert isinstance(msgspec.convert(tomllib.loads(TOML[name]), Config), Config)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

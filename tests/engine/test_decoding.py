@@ -225,3 +225,19 @@ def test_nesting_without_end_is_stopped(engine, puppet):
 def test_what_the_prompt_holds_is_never_cut(engine, puppet, value):
     puppet.says(text := json.dumps(value))
     assert answer(engine, {"properties": {"name": {}}}, text=f"Copy {text}") == value
+
+
+OPTIONAL = {"type": "object", "properties": {"Name": {"type": "string"}}}
+
+
+def test_a_declared_key_comes_before_an_invented_one(engine, puppet):
+    puppet.says('{"who":"Ada"}')
+    assert "Name" in answer(engine, OPTIONAL)
+    assert answer(engine, OPTIONAL, text='Use the key "who".') == {"who": "Ada"}
+    assert answer(engine, OPTIONAL | {"additionalProperties": {"type": "string"}}) == {"who": "Ada"}
+
+
+def test_no_blank_stands_before_a_comma_that_the_schema_demands(engine, puppet):
+    puppet.says('["a"\n]')
+    form = schema_format({"type": "array", "minItems": 2})
+    assert engine.chat(response_format=form).choices[0].message.content.startswith('["a",')

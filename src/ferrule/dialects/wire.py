@@ -20,7 +20,9 @@ TopK = Annotated[int, Meta(ge=-1, lt=2**31)]
 Stops = Annotated[list[Annotated[str, Meta(max_length=1024)]], Meta(max_length=64)]
 Domains = Annotated[list[Annotated[str, Meta(max_length=256)]], Meta(max_length=100)]
 
-ABSENT = Raw(b"null")
+_NULL = Raw(b"null")
+ABSENT: Raw = msgspec.field(default_factory=lambda: _NULL)
+"""The default of a field that is kept as JSON text. msgspec cannot describe a plain one."""
 
 encode = msgspec.json.Encoder(decimal_format="number").encode
 
@@ -65,7 +67,7 @@ def _located(error: str, at: str) -> ApiError:
 
 
 def present(raw: Raw) -> bytes | None:
-    return None if raw == ABSENT else bytes(raw)
+    return None if raw == _NULL else bytes(raw)
 
 
 def json_format(
@@ -77,7 +79,7 @@ def json_format(
         return JsonFormat()
     if kind != "json_schema":
         raise invalid(f"{param}.type must be text, json_object or json_schema", f"{param}.type")
-    if schema == ABSENT:
+    if schema == _NULL:
         raise invalid(f"{param} of type json_schema needs a schema", param)
     return JsonFormat(bytes(schema), strict is not False, name)
 

@@ -1,16 +1,15 @@
 """Guessing how JSON goes on: from its grammar, the model's own layout and the prompt."""
 
-import json
-from collections.abc import Hashable, Iterator
-from functools import lru_cache
+from collections.abc import Iterator
 
-import msgspec
 from llguidance import LLMatcher
 
 from ferrule.engine.decoding.calls import Cursor, Reader
 from ferrule.engine.decoding.copying import Trail
+from ferrule.engine.decoding.declared import due_keys
 from ferrule.engine.decoding.drafts import LONGEST, Draft, Guess, Habits, tokenized
 from ferrule.engine.decoding.grammars import Grammars
+from ferrule.engine.decoding.prompter import is_whole
 from ferrule.engine.decoding.scanner import Gap, Place, Scan
 
 _PRIOR = 0.85
@@ -68,7 +67,7 @@ class Foresight:
                 break
             guesses.append(guess)
             size, consumed = size + len(guess.text), consumed + len(tokens)
-            if not guess.text.isascii() and not _is_whole(guess.text):
+            if not is_whole(guess.text):
                 break
             cursor, _ = self._reader.read(cursor, guess.text)
             trail = trail.after(cursor.scan.scalar) if cursor.scan and cursor.scan.closed else trail
@@ -104,8 +103,8 @@ class Foresight:
             case Place.KEY:
                 yield Guess(self._gap(scan.gap_before(b""), begun) + b'"', "key")
             case Place.IN_KEY:
-                if (key := _next_key(scan)).startswith(begun):
-                    yield Guess(key[len(begun) :], "name")
+                keys = [key for key in due_keys(scan)[0] if key.startswith(begun)]
+                yield from (Guess(key[len(begun) :], f"name {len(keys) > 1}") for key in keys)
             case Place.COLON:
                 yield Guess(b":", "colon")
             case Place.IN_STRING:
@@ -124,8 +123,9 @@ class Foresight:
         if frame := scan.frame:
             closer = b"}" if frame.is_object else b"]"
             closing = self._gap(scan.gap_before(closer), begun) + closer
-            options = [Guess(b",", f"{kind} , {closer!r}"), Guess(closing, f"{kind} {closer!r}")]
-            goes_on = not begun and (not frame.is_object or _next_key(scan))
+            comma = Guess(b",", f"{kind} , {self._allows(closer) and closer!r}")
+            options = [comma, Guess(closing, f"{kind} {closer!r}")]
+            goes_on = not begun and (not frame.is_object or due_keys(scan)[0])
             yield from options if goes_on else reversed(options)
 
     def _allows(self, text: bytes) -> bool:
@@ -149,34 +149,3 @@ class Foresight:
         """A reply's first gap tells one layout from another."""
         usual = self._habits.gaps.get((b"", _OPENING), b"")
         return b"" if gap == _OPENING else self._gaps.get(_OPENING, usual)
-
-
-def _is_whole(text: bytes) -> bool:
-    return text.decode(errors="ignore").encode() == text
-
-
-def _next_key(scan: Scan) -> bytes:
-    """The key that the schema declares after the last one, with its quotes."""
-    frame = scan.frame
-    assert frame
-    last = (
-        ("after", frame.keys[-1])
-        if frame.keys
-        else ("within", frame.path[-1] if frame.path else "")
-    )
-    return _order(scan.guard.shape.steering).get(last, b"")
-
-
-@lru_cache(64)
-def _order(steering: str) -> dict[Hashable, bytes]:
-    found: dict[Hashable, bytes] = {}
-    pending = [("", json.loads(steering))]
-    for name, node in pending:
-        members = node.get("properties") if isinstance(node, dict) else None
-        if isinstance(members, dict) and members:
-            places = [("within", name), *(("after", key) for key in members)]
-            found.update(zip(places, map(msgspec.json.encode, members), strict=False))
-            pending += members.items()
-        inner = node.values() if isinstance(node, dict) else node if isinstance(node, list) else ()
-        pending += ((name, part) for part in inner if part is not members)
-    return found

@@ -2,6 +2,7 @@
 
 import string
 
+import numpy as np
 from llguidance import LLMatcher
 
 from ferrule.core.errors import ApiError
@@ -13,6 +14,7 @@ from ferrule.engine.decoding.drafts import NO_DRAFT, Draft, Habits
 from ferrule.engine.decoding.foresight import Foresight
 from ferrule.engine.decoding.grammars import Grammars
 from ferrule.engine.decoding.guard import BLANKS, TOO_BLANK, Excess
+from ferrule.engine.decoding.prompter import Prompter
 from ferrule.engine.decoding.sampler import Mask, Sampler
 from ferrule.engine.decoding.transcript import Part, Transcript
 from ferrule.engine.protocol import Rewind
@@ -37,6 +39,7 @@ class Structure:
         self._matcher = matcher
         self._reader = reader
         self._foresight = Foresight(grammars, habits, matcher, reader)
+        self._prompter = Prompter(grammars, matcher)
         self._decoder = utf8()
         self._cursor = Cursor()
         self._unsaid: list[tuple[Cursor, list[Step]]] = []
@@ -70,6 +73,9 @@ class Structure:
         refused: list[tuple[tuple[bool, bool], int]] = []
         while (token := pick(logits, allowed)) not in self._vocabulary.endings:
             after, steps = self._reader.read(self._cursor, self._vocabulary.pieces[token])
+            if (better := self._better(token, after, allowed)) is not None:
+                token = pick(logits, better)
+                after, steps = self._reader.read(self._cursor, self._vocabulary.pieces[token])
             text = self._cursor.text + b"".join(s for s in steps if isinstance(s, bytes))
             if (scan := after.scan) and scan.excess:
                 scan.guard.lapses += scan.excess.lapse and not refused
@@ -84,6 +90,14 @@ class Structure:
                 # The schema insists. A veto gives way first, and the bound on blanks last.
                 return min(refused, key=lambda refusal: refusal[0])[1]
         return token
+
+    def _better(self, token: int, after: Cursor, allowed: Mask) -> Mask | None:
+        if after.blocks or not (self._cursor.scan and after.scan):
+            return None
+        tokens = [
+            t for t in self._prompter.instead(self._cursor.scan, token, after.scan) if allowed[t]
+        ]
+        return np.bincount(tokens, minlength=len(allowed)) > 0 if tokens else None
 
     def _within(self, excess: Excess, allowed: Mask) -> Mask:
         starting_with = self._grammars.starting_with

@@ -231,10 +231,10 @@ OPTIONAL = {"type": "object", "properties": {"Name": {"type": "string"}}}
 
 
 def test_a_declared_key_comes_before_an_invented_one(engine, puppet):
-    puppet.says('{"who":"Ada"}')
+    puppet.says('{"in":"Ada"}')
     assert "Name" in answer(engine, OPTIONAL)
-    assert answer(engine, OPTIONAL, text='Use the key "who".') == {"who": "Ada"}
-    assert answer(engine, OPTIONAL | {"additionalProperties": {"type": "string"}}) == {"who": "Ada"}
+    assert answer(engine, OPTIONAL, text='Use the key "in".') == {"in": "Ada"}
+    assert answer(engine, OPTIONAL | {"additionalProperties": {"type": "string"}}) == {"in": "Ada"}
 
 
 def test_no_blank_stands_before_a_comma_that_the_schema_demands(engine, puppet):

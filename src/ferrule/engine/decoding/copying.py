@@ -15,6 +15,8 @@ class Trail(NamedTuple):
     """Where the last value stood in the prompt, and what stood just before it."""
 
     prompt: bytes
+    folded: bytes
+    """The prompt in small letters: a value often starts with a capital that it had not there."""
     end: int = -1
     lead: bytes = b""
 
@@ -23,7 +25,7 @@ class Trail(NamedTuple):
         if not value or (at := self._find(value)[0]) < 0:
             return self
         lead = _LEAD_MARKS.search(self.prompt, max(0, at - _LEAD), at)
-        return Trail(self.prompt, at + len(value), lead[0] if lead else b"")
+        return self._replace(end=at + len(value), lead=lead[0].lower() if lead else b"")
 
     def rest(self, begun: bytes, is_number: bool) -> Guess | None:
         """The rest of the value in hand. None if the prompt gives no hint of it."""
@@ -36,8 +38,7 @@ class Trail(NamedTuple):
         return Guess(found[0], f"{'number' if is_number else 'phrase'} {how} {min(len(begun), 1)}")
 
     def _find(self, begun: bytes) -> tuple[int, str]:
-        prompt, end = self.prompt, self.end
-        lead = self.lead
+        prompt, end, lead, begun = self.folded, self.end, self.lead, begun.lower()
         if lead and (at := prompt.find(lead + begun, end, end + _NEAR + len(begun))) >= 0:
             return at + len(lead), "led"
         if not begun:

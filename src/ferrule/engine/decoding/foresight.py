@@ -27,15 +27,21 @@ class Foresight:
         self._habits = habits
         self._matcher = matcher
         self._reader = reader
-        self._trail = Trail(reader.prompt)
+        self._trail = Trail(reader.prompt, reader.prompt.lower())
         self._gaps: dict[Gap, bytes] = {}
+        self._style = b""
+        """The reply's first gap, which tells one layout from another. At first it is a guess."""
 
     def note(self, scan: Scan) -> None:
         """Learn from a token that was written."""
         for gap, blanks in scan.gaps:
             self._gaps[gap] = blanks
-            if gap.depth <= _DEEPEST:
-                self._habits.gaps[self._style(gap), gap] = blanks
+            if gap == _OPENING:
+                self._style = self._habits.gaps[b"", gap] = self._habits.gaps[blanks[:1], gap] = (
+                    blanks
+                )
+            elif gap.depth <= _DEEPEST:
+                self._habits.gaps[self._style, gap] = blanks
         if scan.closed:
             self._trail = self._trail.after(scan.scalar)
 
@@ -135,17 +141,16 @@ class Foresight:
 
     def _gap(self, gap: Gap, begun: bytes) -> bytes:
         """The blanks still to come: as this reply has had them, else as the model's last did."""
-        blanks = self._gaps.get(gap, self._habits.gaps.get((self._style(gap), gap)))
+        if gap == _OPENING and gap not in self._gaps:
+            self._style = self._habits.gaps.get((begun[:1], gap), begun)
+        indent = self._style
+        blanks = (
+            indent if gap == _OPENING else self._gaps.get(gap, self._habits.gaps.get((indent, gap)))
+        )
         if blanks is None:
-            indent = self._style(Gap(b"", 0))
             depth = gap.depth - (gap.marks in (b"}", b"]"))
             lined = b"\n" in indent and gap.marks != b":"
             blanks = (
                 b"\n" + indent.strip(b"\n") * depth if lined else b" " * (gap.marks[-1:] in b",:")
             )
         return blanks[len(begun) :] if blanks.startswith(begun) else b""
-
-    def _style(self, gap: Gap) -> bytes:
-        """A reply's first gap tells one layout from another."""
-        usual = self._habits.gaps.get((b"", _OPENING), b"")
-        return b"" if gap == _OPENING else self._gaps.get(_OPENING, usual)

@@ -7,6 +7,8 @@ from ferrule.engine.decoding.grammars import Grammars
 from ferrule.engine.decoding.guard import BLANKS
 from ferrule.engine.decoding.scanner import Place, Scan
 
+_TELLING = 3
+
 
 class Prompter:
     def __init__(self, grammars: Grammars, matcher: LLMatcher) -> None:
@@ -41,11 +43,17 @@ def _declared_rests(scan: Scan, piece: bytes) -> list[bytes]:
     begun = scan.text[scan.start :] if scan.place is Place.IN_KEY else b""
     text = (begun + piece).lstrip(BLANKS)
     keys, invites = due_keys(scan)
-    if invites or not text.startswith(b'"') or text.partition(b'":')[0] in scan.guard.prompt:
+    if invites or not text.startswith(b'"') or _is_quoted(text, scan.guard.prompt):
         return []
     if any(key.startswith(text) or text.startswith(key) for key in keys):
         return []
     return [key[len(begun) :] + b":" for key in keys if key.startswith(begun)]
+
+
+def _is_quoted(text: bytes, prompt: bytes) -> bool:
+    """A letter or two would match the start of any quotation."""
+    name = text[1:].partition(b'"')[0]
+    return b'"%b%b' % (name, b'"' * (len(name) < _TELLING)) in prompt
 
 
 def is_whole(text: bytes) -> bool:

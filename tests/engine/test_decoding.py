@@ -169,13 +169,14 @@ def test_a_retry_keeps_what_came_before_the_failed_value(engine, puppet):
     [
         ('"' + "over and " * 150, {"type": "string"}),
         ("[" + '"the same",' * 150, {"type": "array"}),
+        ("[" + "".join(f'"a file {n}",' for n in range(99)), {"type": "array"}),
         ('{"name":"a"' + "".join(f',"k{n}":{n}' for n in range(99)), {"properties": {"name": {}}}),
     ],
-    ids=["string", "array", "properties"],
+    ids=["string", "array", "counting", "properties"],
 )
 def test_a_model_that_rambles_is_brought_to_an_end(engine, puppet, script, schema):
     puppet.says(script)
-    answer(engine, schema, max_tokens=600)
+    answer(engine, schema, max_tokens=700)
 
 
 def test_a_string_that_may_not_end_yet_leaves_its_loop(engine, puppet):
@@ -241,3 +242,8 @@ def test_no_blank_stands_before_a_comma_that_the_schema_demands(engine, puppet):
     puppet.says('["a"\n]')
     form = schema_format({"type": "array", "minItems": 2})
     assert engine.chat(response_format=form).choices[0].message.content.startswith('["a",')
+
+
+def test_counting_that_was_asked_for_goes_on(engine, puppet):
+    puppet.says(json.dumps(names := [f"a file {n}" for n in range(10, 80)]))
+    assert answer(engine, {"type": "array"}, text="Name 70 files.") == names

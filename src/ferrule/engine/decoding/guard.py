@@ -1,6 +1,8 @@
 """Bounds that keep a model from spending its limit on JSON that the schema would allow."""
 
+import re
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 from ferrule.core.backend import Shape
@@ -13,12 +15,15 @@ _LARGEST_EXPONENT = 299
 _LONGEST_RUN = 100
 _LOOP_IN_STRING = 100
 _LOOP_IN_ARRAY = 400
+_COUNTING = 600
 _LONGEST_PERIOD = 1000
 _INVENTED_BESIDE_DECLARED = 3
 _INVENTED_ALONE = 32
 _LAPSES = 2
-_DEEP = 24
+_DEEP = 16
 _DEEPEST = 120
+_NUMERAL = re.compile(rb"\d+")
+_WORD = re.compile(rb"[A-Za-z]{2,}")
 
 
 class Excess(NamedTuple):
@@ -49,8 +54,9 @@ class Guard:
         invented = depth > _DEEP and depth > self.prompt.count(b"{") + self.prompt.count(b"[")
         return Excess(b"{[", lapse=True) if invented or depth > _DEEPEST else None
 
-    def in_gap(self, length: int, depth: int) -> Excess | None:
-        return TOO_BLANK if length > 4 * min(depth, 12) + 4 else None
+    def in_gap(self, blanks: bytes, depth: int) -> Excess | None:
+        wide = len(blanks) > 4 * min(depth, 12) + 4
+        return TOO_BLANK if wide or blanks.count(b"\n") > 2 else None
 
     def in_number(self, text: bytes) -> Excess | None:
         # Most parsers read a larger exponent as infinity.
@@ -64,11 +70,8 @@ class Guard:
             return None
         run = max((text[len(text.rstrip(kind)) :] for kind in (BLANKS, DIGITS)), key=len)
         run = run if len(run) >= _LONGEST_RUN else _loop(text, _LOOP_IN_STRING)
-        return (
-            _CLOSE_STRING
-            if run and run.rstrip(b"\\").replace(b"\\n", b"\n") not in self.prompt
-            else None
-        )
+        loops = run and not self._has(run)
+        return _CLOSE_STRING if loops or self._counts_on(text, text[-40:]) else None
 
     def another_item(self, items: tuple[bytes, ...]) -> Excess | None:
         size, tail = 0, []
@@ -76,9 +79,26 @@ class Guard:
             tail.append(item)
             if (size := size + len(item)) > 3 * _LONGEST_PERIOD:
                 break
-        run = _loop(b", ".join([*reversed(tail), b""]), _LOOP_IN_ARRAY)
+        run = _loop(text := b", ".join([*reversed(tail), b""]), _LOOP_IN_ARRAY)
         asked = run and self.prompt.count(items[-1].strip(b'"')) >= items.count(items[-1]) + 1
-        return Excess(b",", lapse=True) if run and not asked else None
+        counts = items[-1].startswith(b'"') and self._counts_on(text, items[-1][1:-1])
+        return Excess(b",", lapse=True) if counts or (run and not asked) else None
+
+    def _counts_on(self, text: bytes, last: bytes) -> bool:
+        """The same words with other numbers, more often than any count that was asked for."""
+        if len(text) < _COUNTING or not (words := _WORD.findall(tail := text[-_COUNTING:])):
+            return False
+        form, numbers = _NUMERAL.subn(b"0", tail)
+        if not numbers or not _loop(form, len(form) - 2) or self._has(last):
+            return False
+        return min(map(text.count, set(words[1:-1])), default=0) > self._largest_number
+
+    def _has(self, text: bytes) -> bool:
+        return text.rstrip(b"\\").replace(b"\\n", b"\n") in self.prompt
+
+    @cached_property
+    def _largest_number(self) -> int:
+        return max((int(digits[:9]) for digits in _NUMERAL.findall(self.prompt)), default=0)
 
     def another_member(self, last: bytes) -> Excess | None:
         """A model that has lost its way adds nothing optional after a value that it made up."""

@@ -153,8 +153,6 @@ class Scan:
         if self.place is Place.IN_ATOM:
             return self.guard.in_number(self.text[self.start :])
         depth = len(self.frame.path) + 1 if self.frame else 0
-        return (
-            None
-            if self.place is Place.END
-            else self.guard.in_gap(len(self.text) - self.start, depth)
-        )
+        if self.place is Place.END:
+            return None
+        return self.guard.in_gap(self.text[self.start :], depth)

@@ -83,7 +83,8 @@ class Scheduler:
 
     def _read(self, turns: list[tuple[Sequence, Slot]]) -> bool:
         """False if the model's memory is full."""
-        turns = [turn for turn in turns if turn[1].readable]
+        # A great prompt has the next pass, so it must not lengthen the streams' own as well.
+        turns = turns[:1] + [t for t in turns[1:] if t[1].readable and not _is_great(t[1])]
         offers = [self._offer(*turn) for turn in turns]
         if len(offers) <= _FEW and any(offer.odds for offer in offers) and self.costs.due_in == 0:
             self.costs.probe()
@@ -191,6 +192,10 @@ class Scheduler:
 
 def _is_long(slot: Slot) -> bool:
     return len(slot.tokens) - slot.filled > TILE or slot.tile is not None
+
+
+def _is_great(slot: Slot) -> bool:
+    return _is_long(slot) and len(slot.tokens) - slot.stem[1] > 2 * _NEAR
 
 
 def _span(sequence: Sequence, slot: Slot, count: int) -> Span:

@@ -247,3 +247,8 @@ def test_no_blank_stands_before_a_comma_that_the_schema_demands(engine, puppet):
 def test_counting_that_was_asked_for_goes_on(engine, puppet):
     puppet.says(json.dumps(names := [f"a file {n}" for n in range(10, 80)]))
     assert answer(engine, {"type": "array"}, text="Name 70 files.") == names
+
+
+def test_a_looping_string_is_given_the_mark_that_lets_it_end(engine, puppet):
+    puppet.prefers(lambda piece: piece in (b"a", b"!"))
+    assert answer(engine, {"type": "string", "pattern": "^.+@.+$"}, max_tokens=300, temperature=0)

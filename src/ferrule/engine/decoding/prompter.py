@@ -1,5 +1,7 @@
 """Help for a model that has not seen the schema, where its grammar leaves a needless choice."""
 
+import string
+
 from llguidance import LLMatcher
 
 from ferrule.engine.decoding.declared import due_keys
@@ -21,18 +23,33 @@ class Prompter:
         piece = self._vocabulary.pieces[token]
         if before.place in (Place.KEY, Place.IN_KEY):
             return self._first_tokens(_declared_rests(before, piece))
+        if before.place is Place.AFTER_VALUE and b"\n" in before.text[before.start :]:
+            # Having gone to a new line, the model means to close.
+            closings = [_closer(before) + mark for mark in (b"", b",")]
+            return self._first_tokens(closings if piece.lstrip(BLANKS).startswith(b",") else [])
         if after.place is Place.AFTER_VALUE and not self._may_close(token, after):
             # Blanks before the comma would teach the model a layout that it has never seen.
             return self._first_tokens([piece.rstrip(BLANKS) + b","])
         return []
 
     def _may_close(self, token: int, after: Scan) -> bool:
-        closer = "}" if after.frame and after.frame.is_object else "]"
-        return self._matcher.validate_tokens([token, *self._tokenize(closer)]) > 1
+        return self._matcher.validate_tokens([token, *self._tokenize(_closer(after).decode())]) > 1
+
+    def ways_to_end(self) -> bytes:
+        """The marks soon after which a string may end, as an address needs its `@`."""
+        texts = (mark + rest for mark in string.punctuation for rest in ('"', 'a"'))
+        tried = ((text, self._tokenize(text)) for text in texts)
+        return bytes(
+            ord(text[0]) for text, t in tried if self._matcher.validate_tokens(t) == len(t)
+        )
 
     def _first_tokens(self, texts: list[bytes]) -> list[int]:
         whole = (text.decode() for text in texts if is_whole(text))
         return [self._vocabulary.encode_plain(text)[0] for text in whole]
+
+
+def _closer(scan: Scan) -> bytes:
+    return b"}" if scan.frame and scan.frame.is_object else b"]"
 
 
 def _declared_rests(scan: Scan, piece: bytes) -> list[bytes]:

@@ -104,7 +104,8 @@ class Structure:
         if not excess.wanted:
             return allowed & ~starting_with(excess.characters)
         # A string that may not end yet is likeliest to be waiting for a mark that it lacks.
-        ways = excess.characters, _MARKS.translate(None, self._cursor.text[-100:])
+        lacking = _MARKS.translate(None, self._cursor.text[-100:])
+        ways = excess.characters, self._prompter.ways_to_end(), lacking
         return next((out for way in ways if (out := allowed & starting_with(way)).any()), allowed)
 
     def take(self, token: int) -> Part:

@@ -160,8 +160,10 @@ def test_a_retry_keeps_what_came_before_the_failed_value(engine, puppet):
     members = {"kept": {"type": "string"}, "code": {"type": "string", "pattern": "^(?!x$)[a-z]$"}}
     puppet.says('{"kept":"a long and right value","code":"x"}')
     schema = {"type": "object", "properties": members, "required": list(members)}
+    asked, says = [], puppet.policy
+    puppet.policy = lambda said: asked.append(said) or says(said)
     assert answer(engine, schema, temperature=0)["kept"] == "a long and right value"
-    assert len(puppet.batches) < 45
+    assert asked.count(b'{"kept":"a long') == 1
 
 
 @pytest.mark.parametrize(

@@ -53,7 +53,8 @@ def message(real, streamed, **fields):
 def test_chat_parse_and_json_object(real, streamed):
     reply = chat(real, streamed, parse=True, messages=user(NOTE), response_format=Person)
     assert reply.choices[0].message.parsed == Person(name="Ada", age=36)
-    reply = chat(real, streamed, messages=user(NOTE), response_format={"type": "json_object"})
+    asked = user('Write the JSON object {"name": "Ada", "age": 36}.')
+    reply = chat(real, streamed, messages=asked, response_format={"type": "json_object"})
     assert isinstance(json.loads(reply.choices[0].message.content), dict)
 
 

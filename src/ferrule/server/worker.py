@@ -1,5 +1,6 @@
 """The start of an HTTP worker's process."""
 
+import gc
 import logging
 import multiprocessing
 import os
@@ -19,7 +20,11 @@ def load_worker(file: Path) -> Any:
     from ferrule.server.settings import read_settings
 
     settings = read_settings(file)
-    return App(settings, embedded_backends(settings), file)
+    app = App(settings, embedded_backends(settings), file)
+    # Requests free nearly all that they make, so frequent searches for cycles find nothing.
+    gc.freeze()
+    gc.set_threshold(50_000)
+    return app
 
 
 def _exit_with_parent() -> None:

@@ -1,6 +1,7 @@
 """A model that another server runs."""
 
 import hmac
+from functools import lru_cache, partial
 
 from ferrule.config import ModelConfig
 from ferrule.core.backend import Job, Status
@@ -12,7 +13,7 @@ from ferrule.upstream.replica import Replica
 class UpstreamBackend:
     def __init__(self, id: str, config: ModelConfig, replicas: list[Replica], secret: str) -> None:
         self._remote = Remote(config.upstream_model or id, config, replicas)
-        self._secret = secret.encode()
+        self._salt = lru_cache(1024)(partial(_salt, secret.encode()))
         self.reasons = bool(config.reasoning)
         self.sees = bool(config.vision)
 
@@ -21,11 +22,14 @@ class UpstreamBackend:
         return self._remote.context
 
     async def prepare(self, job: Job) -> UpstreamPrompt:
-        salt = hmac.digest(self._secret, b"%d" % job.account, "sha256").hex()
-        return UpstreamPrompt(self._remote, job, salt)
+        return UpstreamPrompt(self._remote, job, self._salt(job.account))
 
     async def status(self) -> Status:
         replicas = self._remote.replicas
         ups = {replica.url: replica.up for replica in replicas}
         running = sum(replica.load for replica in replicas)
         return Status("ready" if any(ups.values()) else "unreachable", running, 0, ups)
+
+
+def _salt(secret: bytes, account: int) -> str:
+    return hmac.digest(secret, b"%d" % account, "sha256").hex()

@@ -20,7 +20,6 @@ class Pool:
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_IDLE_SECONDS),
             cookie_jar=aiohttp.DummyCookieJar(),
-            skip_auto_headers=["accept-encoding"],
         )
         self._replicas: dict[tuple[str, str], Replica] = {}
 

@@ -73,7 +73,7 @@ class Replica:
         self.offers: dict[str, Offer] = {}
         self._session = session
         self._root = url.removesuffix("/v1")
-        self._headers = {"content-type": "application/json"}
+        self._headers = {"content-type": "application/json", "accept-encoding": "identity"}
         self._headers |= {"authorization": f"Bearer {key}"} if key else {}
 
     def offer(self, model: str) -> Offer:

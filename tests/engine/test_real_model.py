@@ -44,7 +44,9 @@ def test_a_stream_parses_to_the_same_kind_of_object(real):
     assert len(deltas) > 5
 
 
-@pytest.mark.parametrize(("wanted", "right"), [("name of the pet", "Milo"), ("job", "dentist")])
+@pytest.mark.parametrize(
+    ("wanted", "right"), [("name of the pet", "Milo"), ("city that Tom is from", "Oslo")]
+)
 def test_the_answer_follows_a_description(real, wanted, right):
     class Answer(BaseModel):
         x: str = Field(description=f"The {wanted}")

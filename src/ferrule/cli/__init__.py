@@ -1,5 +1,6 @@
 """The `ferrule` command."""
 
+import logging
 import sqlite3
 import sys
 from collections.abc import Callable
@@ -50,7 +51,10 @@ for _name, (_group, _uses) in _GROUPS.items():
 
 
 def main() -> None:
+    logging.getLogger("ferrule.store").addHandler(logging.NullHandler())
     try:
         app(prog_name="ferrule")
     except (SetupError, ApiError, OSError, sqlite3.Error) as error:
-        sys.exit(f"ferrule: {error}")
+        cause = error.__cause__
+        hint = f": {cause}. Is its disk full?" if isinstance(cause, sqlite3.Error) else ""
+        sys.exit(f"ferrule: {error}{hint}")

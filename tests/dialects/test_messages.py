@@ -312,7 +312,7 @@ def test_tool_choice_is_passed_on(client, backend, choice, expected):
     ],
 )
 def test_thinking_and_effort_set_the_reasoning(fields, expected):
-    assert decode(json.dumps(BASE | fields).encode())[0].reasoning == expected
+    assert decode(json.dumps(BASE | fields).encode(), False)[0].reasoning == expected
 
 
 def test_sampling_and_stops_are_passed_on(seen):
@@ -344,7 +344,7 @@ def test_a_server_tool_is_skipped_and_named(client, backend, stream):
     ("fields", "status", "words"),
     [
         ({"messages": user([IMAGE])}, 400, "this model has no vision"),
-        ({"messages": user([{"type": "document", "source": {}}])}, 400, "document"),
+        ({"messages": user([{"type": "document", "source": {"type": "file"}}])}, 400, "file ids"),
         ({"messages": user([{"type": "tool_result"}])}, 400, "content[0].tool_use_id"),
         ({"messages": after_call(result(7))}, 422, "messages[2].content[0].content"),
         ({"messages": [{"role": "tool", "content": "Hi"}]}, 400, "messages[0].role"),
@@ -354,11 +354,11 @@ def test_a_server_tool_is_skipped_and_named(client, backend, stream):
         ({"model": "absent"}, 400, "unknown model: absent"),
         ({"tools": [{"input_schema": {}}]}, 400, "tools[0].name"),
         ({"tools": TOOLS, "tool_choice": {"type": "tool"}}, 400, "tool_choice.name"),
-        ({"tools": [SEARCH], "tool_choice": {"type": "any"}}, 400, "web_search"),
+        ({"tools": [SEARCH], "tool_choice": {"type": "any"}}, 400, "[search]"),
         (
             {"tools": [*TOOLS, SEARCH], "tool_choice": {"type": "tool", "name": "web_search"}},
             400,
-            "this server lacks",
+            "[search]",
         ),
         ({"output_config": {"format": {"type": "json_schema"}}}, 400, "needs a schema"),
     ],

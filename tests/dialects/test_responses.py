@@ -330,7 +330,7 @@ SEARCH = {"type": "web_search"}
         ({"input": [{"type": "function_call_output"}]}, 422, "input[0].call_id"),
         ({"input": [{"type": "computer_call"}]}, 400, "computer_call"),
         ({"input": user([{"type": "input_image"}])}, 400, "needs inline data"),
-        ({"input": user([{"type": "input_file"}])}, 400, "input_file"),
+        ({"input": user([{"type": "input_file"}])}, 400, "inline data"),
         ({"max_output_tokens": "5"}, 422, "max_output_tokens"),
         ({"reasoning": {"effort": "huge"}}, 400, "reasoning.effort"),
         ({"text": {"format": {"type": "json_schema"}}}, 400, "needs a schema"),

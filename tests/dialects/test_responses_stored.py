@@ -20,7 +20,7 @@ def texts(backend):
 def stored_bytes(client):
     size = "length(input) + length(output) + coalesce(length(body), 0)"
     [(rows,)] = client.served.sql(
-        f"SELECT total({size}) FROM responses WHERE account = ?", client.id
+        f"SELECT coalesce(sum({size}), 0) FROM responses WHERE account = ?", client.id
     )
     assert client.served.sql("SELECT bytes FROM response_totals WHERE account = ?", client.id) == [
         (rows,)

@@ -33,3 +33,8 @@ def test_a_pass_serves_offers_in_their_order_and_within_bounds(offers, most, mac
 def test_a_doubtful_draft_is_read_only_where_rows_are_cheap():
     offers = [Offer(1, [0.3, 0.2, 0.1], 100, None, 0)]
     assert (plan(offers, CPU, 64), plan(offers, GPU, 64)) == ([1], [4])
+
+
+def test_rows_are_padded_to_a_tile_only_with_a_long_context():
+    counts = [plan([Offer(40, [0.0] * 24, context, None, 0)], CPU, 64) for context in (64, 4000)]
+    assert counts == [[40], [64]]

@@ -59,10 +59,10 @@ class Responses:
         """Push out the account's oldest to make room. False if `new.previous` has gone."""
         contents = new.items.input, new.items.output, new.body
         async with self._database.transaction() as tx:
-            await _lock(tx, account)
-            exists = "SELECT 1 FROM responses WHERE id = ?"
-            if new.previous and not await tx.run(exists, new.previous):
-                return False
+            if new.previous:
+                await _lock(tx, account)
+                if not await tx.run("SELECT 1 FROM responses WHERE id = ?", new.previous):
+                    return False
             await tx.run(_INSERT, new.id, account, new.previous, new.expires, *contents)
             total = await _count(tx, account, sum(map(len, contents)))
             while total > most_bytes and (oldest := await tx.run(_OLDEST, account, new.id)):

@@ -56,6 +56,7 @@ class Draft(NamedTuple):
 
     def choices(self, count: int) -> list[int]:
         """After how many of its first `count` tokens the model has a choice to make."""
+        count = min(count, len(self.tokens))
         return [n for n in range(count + 1) if not 0 < n < len(self.kinds) or self.kinds[n]]
 
     def part(self, start: int, end: int | None = None) -> "Draft":

@@ -10,6 +10,8 @@ from ferrule.core.backend import Shape
 BLANKS = b" \t\r\n"
 DIGITS = b"0123456789"
 
+# With blanks left open, a model that the schema makes go on would first spend tokens on them.
+_MORE, _DEEPER = b"," + BLANKS, b"{[" + BLANKS
 _LONGEST_NUMBER = 40
 _LARGEST_EXPONENT = 299
 _LONGEST_RUN = 100
@@ -52,7 +54,7 @@ class Guard:
 
     def another_level(self, depth: int) -> Excess | None:
         invented = depth > _DEEP and depth > self.prompt.count(b"{") + self.prompt.count(b"[")
-        return Excess(b"{[", lapse=True) if invented or depth > _DEEPEST else None
+        return Excess(_DEEPER, lapse=True) if invented or depth > _DEEPEST else None
 
     def in_gap(self, blanks: bytes, depth: int) -> Excess | None:
         wide = len(blanks) > 4 * min(depth, 12) + 4
@@ -82,7 +84,7 @@ class Guard:
         run = _loop(text := b", ".join([*reversed(tail), b""]), _LOOP_IN_ARRAY)
         asked = run and self.prompt.count(items[-1].strip(b'"')) >= items.count(items[-1]) + 1
         counts = items[-1].startswith(b'"') and self._counts_on(text, items[-1][1:-1])
-        return Excess(b",", lapse=True) if counts or (run and not asked) else None
+        return Excess(_MORE, lapse=True) if counts or (run and not asked) else None
 
     def _counts_on(self, text: bytes, last: bytes) -> bool:
         """The same words with other numbers, more often than any count that was asked for."""
@@ -103,7 +105,7 @@ class Guard:
     def another_member(self, last: bytes) -> Excess | None:
         """A model that has lost its way adds nothing optional after a value that it made up."""
         lost = self.lapses >= _LAPSES and last.strip(b'"').lower() not in self._words
-        return Excess(b",") if lost else None
+        return Excess(_MORE) if lost else None
 
     def invents(self, key: str) -> bool:
         words = key.lower().encode(errors="replace")
@@ -112,7 +114,7 @@ class Guard:
 
     def another_property(self, invented: int) -> Excess | None:
         most = _INVENTED_BESIDE_DECLARED if self.shape.keys else _INVENTED_ALONE
-        return Excess(b",", lapse=not self.shape.keys) if invented >= most else None
+        return Excess(_MORE, lapse=not self.shape.keys) if invented >= most else None
 
 
 def _loop(text: bytes, least: int) -> bytes:

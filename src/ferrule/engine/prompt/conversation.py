@@ -41,7 +41,8 @@ class Conversation:
                 example=syntax.write([("tool_name", '{"argument": "value"}')]),
             )
             own = [turns.pop(0)["content"]] if turns[0]["role"] == "system" else []
-            turns.insert(0, {"role": "system", "content": "\n\n".join([*own, text])})
+            # Tools change less often than system prompts, so here the prefix cache keeps them.
+            turns.insert(0, {"role": "system", "content": "\n\n".join([text, *own])})
         return self._fitted(turns)
 
     def _function(self, tool: Tool) -> Turn:

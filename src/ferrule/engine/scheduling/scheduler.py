@@ -22,7 +22,7 @@ _HEADROOM = 16
 _WORTH_WAITING = 16
 _STATE_BYTES = 4 * 2**30
 _FEW = 2
-_ALONE = 2
+_ALONE = 4
 _NEAR = 512
 """Prompts this near in length are read in the order of their coming."""
 
@@ -88,6 +88,7 @@ class Scheduler:
         offers = [self._offer(*turn) for turn in turns]
         if len(offers) <= _FEW and any(offer.odds for offer in offers) and self.costs.due_in == 0:
             self.costs.probe()
+        offers[0] = self._padded(offers[0], turns[0][0])
         # With no stream to hold up, a pass may be as long as the kernels like.
         most = max(self._rows, len(turns)) * (_ALONE if len(self.running) == 1 else 1)
         counts = plan(offers, self.costs, min(most, self._runtime.batch_rows))
@@ -109,6 +110,13 @@ class Scheduler:
         if self._runtime.cuttable and sure == sequence.pending and sure < self._rows * _ALONE:
             odds = sequence.generation.draft().odds
         return Offer(sure, odds, slot.filled + min(sure, TILE), *slot.stem)
+
+    def _padded(self, offer: Offer, sequence: Sequence) -> Offer:
+        """With a long context, a whole tile of rows costs less than most of one."""
+        rows, ends = offer.sure + len(offer.odds), offer.sure == sequence.pending
+        room = len(sequence.tokens) + TILE < self._spec.context
+        pads = self._runtime.cuttable and ends and room and 1 < rows < TILE
+        return offer._replace(odds=[*offer.odds, *[0.0] * (TILE - rows)]) if pads else offer
 
     def _advance(self, sequence: Sequence, slot: Slot, rows: list[Logits], drafted: int) -> None:
         events, kept = sequence.generation.advance(rows, drafted)
@@ -202,6 +210,6 @@ def _span(sequence: Sequence, slot: Slot, count: int) -> Span:
     tokens, outputs = list(sequence.tokens[slot.filled : slot.filled + count]), []
     if (drafted := count - sequence.pending) >= 0:
         draft = sequence.generation.draft() if drafted else NO_DRAFT
-        tokens += draft.tokens[:drafted]
+        tokens += (draft.tokens + tokens[-1:] * drafted)[:drafted]  # Past its end comes padding.
         outputs = [sequence.pending - 1 + place for place in draft.choices(drafted)]
     return Span(slot.number, slot.position(slot.filled), tokens, outputs)

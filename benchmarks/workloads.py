@@ -123,7 +123,7 @@ def conversations(client, _):
     city = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
     names = ["weather", "population", "events"]
     functions = [{"name": n, "description": f"A city's {n}", "parameters": city} for n in names]
-    fields = {"tools": [{"type": "function", "function": f} for f in functions], "max_tokens": 12}
+    fields = {"tools": [{"type": "function", "function": f} for f in functions], "max_tokens": 24}
     talks = [[{"role": "system", "content": f"{n}. {filler(200, n)}"}] for n in range(8)]
     waits = []
     for turn in range(4):

@@ -33,6 +33,11 @@ class Costs:
         """The seconds until the next size is to be timed. None when that is over."""
         return max(0, self._probes[0][0] - time.monotonic()) if self._probes else None
 
+    @property
+    def guessed(self) -> bool:
+        """Whether the first timing is still due. Later ones can wait for an idle moment."""
+        return len(self._seconds) < len(_SIZES) - 2 and self.due_in == 0
+
     def probe(self) -> None:
         due, size = self._probes.pop(0)
         if (seconds := self._runtime.time_pass(size)) is not None:

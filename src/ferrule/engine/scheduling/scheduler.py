@@ -86,7 +86,7 @@ class Scheduler:
         # A great prompt has the next pass, so it must not lengthen the streams' own as well.
         turns = turns[:1] + [t for t in turns[1:] if t[1].readable and not _is_great(t[1])]
         offers = [self._offer(*turn) for turn in turns]
-        if len(offers) <= _FEW and any(offer.odds for offer in offers) and self.costs.due_in == 0:
+        if self.costs.guessed and len(offers) <= _FEW and any(offer.odds for offer in offers):
             self.costs.probe()
         offers[0] = self._padded(offers[0], turns[0][0])
         # With no stream to hold up, a pass may be as long as the kernels like.

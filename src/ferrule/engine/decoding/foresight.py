@@ -8,7 +8,7 @@ from ferrule.engine.decoding.calls import Cursor, Reader
 from ferrule.engine.decoding.copying import Trail
 from ferrule.engine.decoding.declared import due_keys
 from ferrule.engine.decoding.drafts import LONGEST, Draft, Guess, Habits, tokenized
-from ferrule.engine.decoding.grammars import Grammars
+from ferrule.engine.decoding.grammars import Grammars, admits
 from ferrule.engine.decoding.prompter import is_whole
 from ferrule.engine.decoding.scanner import Gap, Place, Scan
 
@@ -81,7 +81,7 @@ class Foresight:
         return guesses
 
     def _consume(self, tokens: list[int]) -> bool:
-        allowed = bool(tokens) and self._matcher.validate_tokens(tokens) == len(tokens)
+        allowed = bool(tokens) and admits(self._matcher, tokens)
         return allowed and self._matcher.consume_tokens(tokens)
 
     def _undo(self, count: int) -> None:
@@ -127,7 +127,7 @@ class Foresight:
 
     def _after_value(self, scan: Scan, begun: bytes, kind: str) -> Iterator[Guess]:
         if frame := scan.frame:
-            closer = b"}" if frame.is_object else b"]"
+            closer = frame.closer
             closing = self._gap(scan.gap_before(closer), begun) + closer
             comma = Guess(b",", f"{kind} , {self._allows(closer) and closer!r}")
             options = [comma, Guess(closing, f"{kind} {closer!r}")]

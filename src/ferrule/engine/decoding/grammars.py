@@ -53,3 +53,7 @@ class Grammars:
                 raise invalid(f"The schema cannot be enforced: {matcher.get_error()[:300]}")
             self._matchers[grammar] = matcher
         return matcher.deep_copy()
+
+
+def admits(matcher: LLMatcher, tokens: list[int]) -> bool:
+    return matcher.validate_tokens(tokens) == len(tokens)

@@ -5,7 +5,7 @@ import string
 from llguidance import LLMatcher
 
 from ferrule.engine.decoding.declared import due_keys
-from ferrule.engine.decoding.grammars import Grammars
+from ferrule.engine.decoding.grammars import Grammars, admits
 from ferrule.engine.decoding.guard import BLANKS
 from ferrule.engine.decoding.scanner import Place, Scan
 
@@ -38,10 +38,7 @@ class Prompter:
     def ways_to_end(self) -> bytes:
         """The marks soon after which a string may end, as an address needs its `@`."""
         texts = (mark + rest for mark in string.punctuation for rest in ('"', 'a"'))
-        tried = ((text, self._tokenize(text)) for text in texts)
-        return bytes(
-            ord(text[0]) for text, t in tried if self._matcher.validate_tokens(t) == len(t)
-        )
+        return bytes(ord(text[0]) for text in texts if admits(self._matcher, self._tokenize(text)))
 
     def _first_tokens(self, texts: list[bytes]) -> list[int]:
         whole = (text.decode() for text in texts if is_whole(text))
@@ -49,7 +46,8 @@ class Prompter:
 
 
 def _closer(scan: Scan) -> bytes:
-    return b"}" if scan.frame and scan.frame.is_object else b"]"
+    assert scan.frame
+    return scan.frame.closer
 
 
 def _declared_rests(scan: Scan, piece: bytes) -> list[bytes]:
@@ -60,9 +58,10 @@ def _declared_rests(scan: Scan, piece: bytes) -> list[bytes]:
     begun = scan.text[scan.start :] if scan.place is Place.IN_KEY else b""
     text = (begun + piece).lstrip(BLANKS)
     keys, invites = due_keys(scan)
-    if invites or not text.startswith(b'"') or _is_quoted(text, scan.guard.prompt):
+    if invites or not text.startswith(b'"'):
         return []
-    if any(key.startswith(text) or text.startswith(key) for key in keys):
+    declared = any(key.startswith(text) or text.startswith(key) for key in keys)
+    if declared or _is_quoted(text, scan.guard.prompt):
         return []
     return [key[len(begun) :] + b":" for key in keys if key.startswith(begun)]
 

@@ -41,6 +41,10 @@ class Frame(NamedTuple):
     items: tuple[bytes, ...] = ()
 
     @property
+    def closer(self) -> bytes:
+        return b"}" if self.is_object else b"]"
+
+    @property
     def member_path(self) -> tuple[str | None, ...]:
         return (*self.path, self.keys[-1] if self.is_object else None)
 

@@ -12,7 +12,7 @@ from ferrule.core.watch import utf8
 from ferrule.engine.decoding.calls import Cursor, Reader, Step
 from ferrule.engine.decoding.drafts import NO_DRAFT, Draft, Habits
 from ferrule.engine.decoding.foresight import Foresight
-from ferrule.engine.decoding.grammars import Grammars
+from ferrule.engine.decoding.grammars import Grammars, admits
 from ferrule.engine.decoding.guard import BLANKS, TOO_BLANK, Excess
 from ferrule.engine.decoding.prompter import Prompter
 from ferrule.engine.decoding.sampler import Mask, Sampler
@@ -61,7 +61,7 @@ class Structure:
         self._doubtful = len(rewind.rejected)
 
     def admits(self, tokens: list[int]) -> bool:
-        return self._matcher.validate_tokens(tokens) == len(tokens)
+        return admits(self._matcher, tokens)
 
     def choose(self, logits: Logits, sampler: Sampler) -> int:
         if self._replay:
